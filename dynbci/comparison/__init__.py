@@ -1,0 +1,1 @@
+"""Factorial families and group-level model selection."""

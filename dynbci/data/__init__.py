@@ -1,0 +1,1 @@
+"""Designs, trials, reading files and model-free summaries."""

@@ -1,0 +1,1 @@
+"""The trial simulator and the deterministic solvers, on plain arrays."""

@@ -1,0 +1,17 @@
+"""The one error that means "your input", which the command line prints without a traceback."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Data, parameters or settings that cannot be used. The message names the cause."""
+
+
+def look_up(kind: str, name: object, known: Mapping[str, T]) -> T:
+    """The entry called `name`, or an error that lists the known names."""
+    if not isinstance(name, str) or name not in known:
+        raise InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(known)}.")
+    return known[name]

@@ -1,0 +1,1 @@
+"""Parameters, likelihoods, predictions, fits, posteriors and evidences."""

@@ -1,0 +1,1 @@
+"""The grid belief, rules, readouts, latencies and the observers that combine them."""

@@ -1,0 +1,1 @@
+"""Running many fits, their store, recovery and power."""
