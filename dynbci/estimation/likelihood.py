@@ -1,0 +1,89 @@
+"""An observer bound to binned trials. Fits, posteriors and studies work on this alone, whatever the observer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from scipy.stats import qmc
+
+from dynbci.data.task import Task
+from dynbci.errors import InputError
+from dynbci.estimation.space import Indices, ParameterSpace, Vector, distinct_rows
+from dynbci.observers.base import Columns, Observer
+
+Values = Mapping[str, float]
+
+
+class Likelihood(ABC):
+    """`model` on `columns`: the variables of trials, or of a design's conditions when there are no responses.
+
+    Trials with the same condition and outcome form one *cell*. Methods take resolved values (`space.resolve` or
+    `space.params`). `resolution` trades time for accuracy; 1 is the default.
+    """
+
+    #: Resolution at which a search may explore before it polishes at 1.
+    coarse = 1.0
+
+    def __init__(self, model: Observer, task: Task, columns: Columns) -> None:
+        self.model, self.task = model, task
+        split = [column for names in model.varies_by(task).values() for column in names]
+        for column in split:
+            if column not in columns:
+                raise InputError(f"by names the column {column!r}, but there are only: {', '.join(columns)}.")
+        names = dict.fromkeys([*(name for name in ("report", "s_a", "s_v") if name in columns), *split])
+        if not len(columns["s_a"]):
+            raise InputError("There are no usable trials.")
+        first, self.condition_of_trial = distinct_rows([columns[name] for name in names])
+        self.conditions: dict[str, NDArray[Any]] = {name: columns[name][first] for name in names}
+        self.space = ParameterSpace(model, task, self.conditions)
+        if "response" in columns:
+            outcomes = self.outcomes_of(columns)
+            first, self.cell_of_trial = distinct_rows([self.condition_of_trial, *outcomes.values()])
+            self.condition_of_cell = self.condition_of_trial[first]
+            self.cells = {name: values[first] for name, values in outcomes.items()}
+            self.counts: Vector = np.bincount(self.cell_of_trial, columns.get("count")).astype(float)
+
+    @abstractmethod
+    def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
+        """What each trial is scored on, such as its RT bin and button. `cells` holds these per cell."""
+
+    @abstractmethod
+    def probabilities(self, params: Values, resolution: float = 1.0) -> Vector:
+        """The probability, or density, of each cell given its condition."""
+
+    @abstractmethod
+    def predict(self, params: Values, resolution: float = 1.0) -> xr.DataArray:
+        """The distribution of outcomes. Its first dimension is `condition`; the caller labels that."""
+
+    @abstractmethod
+    def draw(self, params: Values, conditions: Indices, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+        """Simulated response variables, for one trial per entry of `conditions`."""
+
+    def log_likelihood(self, params: Values, resolution: float = 1.0) -> float:
+        seen = self.counts > 0
+        with np.errstate(divide="ignore"):
+            return float(np.sum(self.counts[seen] * np.log(self.probabilities(params, resolution)[seen])))
+
+    def starts(self, seed: int) -> Iterator[Vector]:
+        """Points from which a search may start, in search coordinates."""
+        low, high = self.space.start_lower, self.space.start_upper
+        yield from low + (high - low) * qmc.Sobol(len(low), rng=seed).random(128)
+
+    def hops(self, x: Vector, rng: np.random.Generator) -> Iterator[Vector]:
+        """Points from which a local search may find another optimum near the one at `x`."""
+        yield from ()
+
+    def diagnostics(self, params: Values) -> dict[str, float]:
+        """Further numbers that a fit reports."""
+        return {}
+
+    def warnings(self, params: Values, trials: xr.Dataset) -> list[str]:
+        """What a reader of a fit at `params` must know, in plain words."""
+        return []
+
+    def refined(self, params: Values) -> Observer | None:
+        """The model to refit with, if a result at `params` would hinge on this one's discretisation."""
+        return None
