@@ -5,6 +5,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+MAX_NUMBERS = 200_000_000
+
 
 class InputError(ValueError):
     """Data, parameters or settings that cannot be used. The message names the cause."""
@@ -15,3 +17,12 @@ def look_up(kind: str, name: object, known: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in known:
         raise InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(known)}.")
     return known[name]
+
+
+def check_size(numbers: float, what: str) -> None:
+    """Refuse an array that is too large, before it is made."""
+    if numbers > MAX_NUMBERS:
+        raise InputError(
+            f"{what} would hold {numbers:,.0f} numbers, too many for memory (the limit is {MAX_NUMBERS:,}). "
+            "Use fewer trials, conditions, buttons, bins or samples."
+        )

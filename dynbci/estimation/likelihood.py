@@ -28,7 +28,7 @@ class Likelihood(ABC):
     coarse = 1.0
 
     def __init__(self, model: Observer, task: Task, columns: Columns) -> None:
-        self.model, self.task = model, task
+        self.model, self.task, self.columns = model, task, columns
         split = [column for names in model.varies_by(task).values() for column in names]
         for column in split:
             if column not in columns:

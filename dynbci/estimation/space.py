@@ -135,7 +135,7 @@ class ParameterSpace:
         ranges = []
         for key in self.free:
             parameter = self.declared[base_name(key)]
-            scale = high - low if parameter.unit else 1.0
+            scale = {"": 1.0, "time": self._task.window}.get(parameter.unit, high - low)
             origin = (low + high) / 2 if parameter.unit == "position" else 0.0
             bounds, plausible = (
                 (origin + scale * pair[0], origin + scale * pair[1])

@@ -17,7 +17,8 @@ class Parameter:
     values that are possible at all. A `log` parameter is positive and searched by its logarithm; so is one with a
     `soft_zero`, except that it turns linear below that size and so can reach zero and change sign.
     `off` is the value at which the model equals the one without this parameter.
-    `unit` scales both ranges: "location" is the span of the design, and "position" is that span about its centre.
+    `unit` scales both ranges: "location" is the span of the design, "position" that span about its centre, and "time"
+    the RT window.
     """
 
     name: str
@@ -27,7 +28,7 @@ class Parameter:
     log: bool = False
     soft_zero: float | None = None
     off: float | None = None
-    unit: Literal["", "location", "position"] = ""
+    unit: Literal["", "location", "position", "time"] = ""
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier():

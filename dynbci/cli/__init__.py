@@ -1,0 +1,35 @@
+"""The command line. Commands import the library when they run, so that `--help` answers at once."""
+
+import importlib
+from typing import Any
+
+import click
+
+from dynbci import __version__
+from dynbci.errors import InputError
+
+COMMANDS = ("demo", "check", "simulate", "fit", "posterior", "study", "recover", "plan", "explore")
+
+
+class Commands(click.Group):
+    """Each command is the object of its name in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f"dynbci.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__)
+def main() -> None:
+    """Simulate, fit and compare Bayesian causal-inference observers."""

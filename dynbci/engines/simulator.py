@@ -1,0 +1,103 @@
+"""The observer trial by trial, with random samples. It shares the belief with the solver, and nothing else."""
+
+import numpy as np
+
+from dynbci.data.task import Task
+from dynbci.engines.stimuli import Stimuli
+from dynbci.observers.belief import Belief, Cue, PairedBelief
+from dynbci.observers.grid import Array
+from dynbci.observers.process import Process
+
+BATCH_CELLS = 80_000  # beliefs are made in batches of this many numbers, which fit in the processor's cache
+
+
+def run(
+    process: Process, stimuli: Stimuli, task: Task, rng: np.random.Generator, confidence: bool, trajectories: bool
+) -> dict[str, Array]:
+    """One trial per stimulus: its number of `samples`, its answers before any slip or lapse, and what was asked for.
+
+    Responses are button indices, or estimates on a continuous scale.
+    """
+    size, cells = len(stimuli), len(process.world.sensed)
+    sensed = stimuli.sensed(process)
+    results = {"samples": np.zeros(size, np.int16)}
+
+    def record(name: str, trials: Array, values: Array, sample: int | None = None) -> None:
+        if name not in results:
+            shape = (size,) if sample is None else (size, process.samples, *values.shape[1:])
+            results[name] = np.full(shape, np.nan, float if sample is None else np.float32)
+        results[name][trials if sample is None else (trials, sample)] = values
+
+    running, means = np.arange(size), np.zeros((len(sensed), size))
+    before = np.full(size, process.prior_statistic() if process.rule else np.nan)
+    for sample in range(process.samples):
+        count, fresh = process.counts[sample + 1], sample < process.evidence_samples
+        if fresh:
+            for modality, mean, (places, sigma) in zip(stimuli.modalities, means, sensed, strict=True):
+                observed = places[running] + sigma * rng.standard_normal(len(running))
+                mean += (observed - mean) / count
+                if trajectories:
+                    record(f"x_{modality.lower()}", running, observed, sample)
+        stop = np.ones(len(running), bool)
+        for start in range(0, len(running), batch := max(1, BATCH_CELLS // cells)):
+            part = slice(start, start + batch)
+            cues = [Cue(mean[part], count / sigma**2) for mean, (_, sigma) in zip(means, sensed, strict=True)]
+            belief = PairedBelief(process.world, cues[0], cues[1] if len(cues) > 1 else None)
+            if sample < process.samples - 1:
+                unchanged = not fresh and not process.leak
+                now = before[part] if unchanged else process.statistic(belief)
+                stop[part] = _fires(process, sample, now, before[part], rng)
+                before[part] = now
+            if trajectories:
+                for name, summary in TRAJECTORIES.items():
+                    record(name, running[part], getattr(belief, summary), sample)
+            if (done := stop[part]).any():
+                for name, values in _answers(process, task, belief, cues, rng, confidence).items():
+                    record(name, running[part][done], values[done])
+        results["samples"][running[stop]] = sample + 1
+        running, means, before = running[~stop], np.ascontiguousarray(means[:, ~stop]), before[~stop]
+    return results
+
+
+TRAJECTORIES = {
+    "posterior": "probabilities",
+    "p_common": "p_common",
+    "peak": "peak",
+    "certainty": "certainty",
+    "map": "map",
+    "mean": "mean",
+}
+
+
+def _fires(process: Process, sample: int, now: Array, before: Array, rng: np.random.Generator) -> Array:
+    assert process.rule is not None
+    noisy = now + process.stop_noise * rng.standard_normal(len(now)) if process.stop_noise else now
+    if process.rule.kind == "threshold":
+        return noisy >= process.criteria[sample]
+    change = noisy - before
+    return (np.abs(change) if process.rule.kind == "absolute_change" else change) <= process.criteria[sample]
+
+
+def _answers(
+    process: Process, task: Task, belief: Belief, cues: list[Cue], rng: np.random.Generator, confidence: bool
+) -> dict[str, Array]:
+    # One draw of the causal structure serves all answers of a trial.
+    common = belief.p_common > (rng.random(belief.shape) if process.readout.structure == "matching" else 0.5)
+    answers = {"same": common} if task.unity else {}
+    if task.response != "none":
+        answers["response"] = _response(process, belief, common, rng)
+    if task.both and len(cues) == 2:
+        answers["response_other"] = _response(process, PairedBelief(process.world, cues[1], cues[0]), common, rng)
+    if confidence:
+        answers["confidence"] = belief.button_masses[np.arange(len(common)), answers["response"]]
+    return answers
+
+
+def _response(process: Process, belief: Belief, common: Array, rng: np.random.Generator) -> Array:
+    answers = process.answers(belief)
+    answer = answers[0] if len(answers) == 1 else np.where(common, answers[1].T, answers[0].T).T
+    if process.readout.returns == "scores":
+        return answer.argmax(-1)
+    if process.readout.returns == "probabilities":
+        return (answer.cumsum(-1)[:, :-1] < rng.random((len(answer), 1))).sum(-1)
+    return process.world.space.borders.searchsorted(answer) if len(belief.buttons) else answer

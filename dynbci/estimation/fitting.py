@@ -1,0 +1,137 @@
+"""Maximum-likelihood fits."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from loky import cpu_count
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from dynbci.errors import InputError
+from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.result import Fit
+from dynbci.estimation.search import Mapper, Optimum, climb, search
+from dynbci.estimation.space import Params, Vector
+from dynbci.estimation.uncertainty import at_bounds, standard_errors
+from dynbci.observers.base import Observer
+
+FINER = 2.0  # the resolution of the solve that measures the numerical error, relative to the fit's
+LARGE_ERROR = 1.0  # nats
+DISAGREE = 1.0  # nats
+
+
+def fit(
+    model: Observer,
+    trials: xr.Dataset,
+    seed: int = 0,
+    *,
+    resolution: float = 1.0,
+    effort: int = 1,
+    starts: Iterable[Params] = (),
+    nested: Iterable[Fit] = (),
+    workers: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Fit `model` to one participant's trials by maximum likelihood.
+
+    `effort` multiplies the search. The result is no worse than any of `starts`, nor than the fits of the `nested`
+    models. It does not depend on `workers`, the number of threads.
+    """
+    likelihood, seed, resolution = bind(model, trials), int(checked_seed(seed)), checked_resolution(resolution)
+    if len(people := set(trials["participant"].values.tolist())) > 1:
+        raise InputError(
+            f"fit takes one participant, and these trials have {len(people)}. Use split_participants, or a study."
+        )
+    if effort not in range(1, 101):
+        raise InputError(f"effort must be a whole number from 1 to 100, not {effort!r}.")
+    if likelihood.task.timed and (likelihood.cells["bin"] == likelihood.task.bins).all():
+        raise InputError(f"No usable trials: all are missed or later than the window of {likelihood.task.window:g} s.")
+    space = likelihood.space
+    given = [space.coordinates(space.resolve(start)) for start in starts]
+    given += [_embedded(likelihood, smaller) for smaller in nested]
+    with threadpool_limits(1), _runner(workers, progress) as run:
+        optima = search(likelihood, seed, resolution, given, effort, run)
+        best, notes = optima[0], _disagreement(optima)
+        while finer := likelihood.refined(space.params(best.x)):
+            likelihood = bind(finer, trials)
+            best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
+        if likelihood.model != model:
+            notes.append("Posteriors were narrower than a cell, so the cells were refined: `fit.model` has the change.")
+        # A search can profit from the solver's error, so a large one calls for a finer solve, not only for a note.
+        error = _numerical_error(likelihood, best, resolution)
+        if error > LARGE_ERROR and resolution < FINER:
+            resolution *= FINER
+            best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
+            error = _numerical_error(likelihood, best, resolution)
+        params = space.params(best.x)
+        errors, undetermined = standard_errors(likelihood, best.x, resolution, run)
+        value = likelihood.log_likelihood(params, resolution)
+    if not math.isfinite(value):
+        raise InputError("Some trials are impossible under this model at every value tried. Keep lapse above 0.")
+    if error > LARGE_ERROR:
+        notes.append(f"A finer solve changes the log-likelihood by {error:.1f} nats. Fit with a higher resolution.")
+    for key, side in at_bounds(space, best.x).items():
+        notes.append(f"{key} is at its {side} bound ({params[key]:.4g}), so it has no standard error.")
+    if undetermined:
+        notes.append(f"The data do not determine {', '.join(undetermined)}, so no standard error is given.")
+    return Fit(
+        model=likelihood.model,
+        trials=trials,
+        params=params,
+        bounds={key: parameter.bounds for key, parameter in zip(space.free, space.ranges, strict=True)},
+        standard_errors=errors,
+        log_likelihood=value,
+        numerical_error=error,
+        diagnostics=likelihood.diagnostics(params),
+        warnings=(*likelihood.warnings(params, trials), *notes),
+        seed=seed,
+        resolution=resolution,
+        effort=effort,
+    )
+
+
+def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:
+    space = likelihood.space
+    values = space.adopt(
+        likelihood.model.embed(smaller.model, smaller.params), smaller.model.varies_by(likelihood.task)
+    )
+    return space.coordinates(space.params((space.start_lower + space.start_upper) / 2) | values)
+
+
+def _numerical_error(likelihood: Likelihood, best: Optimum, resolution: float) -> float:
+    return abs(climb(likelihood, best.x, FINER * resolution, steps=0).value - best.value)
+
+
+def _disagreement(optima: Sequence[Optimum]) -> list[str]:
+    if len(optima) < 2 or (gap := optima[0].value - optima[1].value) <= DISAGREE:
+        return []
+    return [
+        f"The starts disagree: only one reached this optimum, and the next ended {gap:.1f} nats lower. "
+        "A better one may exist: fit with another seed or more effort."
+    ]
+
+
+@contextmanager
+def _runner(workers: int | None, progress: bool) -> Iterator[Mapper]:
+    """A `map` on threads that counts its calls on a progress bar."""
+    if workers is None:
+        # A solve holds the interpreter's lock for a good part of its time, so more threads than this only queue.
+        workers = min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4)
+    if not isinstance(workers, int | np.integer) or workers < 1:
+        raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
+    bar = tqdm(desc="Searching", unit=" steps", leave=False, disable=not progress)
+    with ThreadPoolExecutor(workers) as pool, bar:
+
+        def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            for result in (pool.map if workers > 1 else map)(function, items):
+                bar.update()
+                yield result
+
+        yield run

@@ -1,0 +1,106 @@
+"""What a fit of a grid observer must say about itself."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.stats import f_oneway
+
+from dynbci.estimation.grid_simulation import RECORDS
+from dynbci.estimation.likelihood import Values
+from dynbci.estimation.passes import ANSWERS
+from dynbci.observers.base import Observer
+from dynbci.observers.grid import MAX_CELLS, Array
+
+if TYPE_CHECKING:
+    from dynbci.estimation.grid_likelihood import GridLikelihood
+
+NARROWEST_POSTERIOR = 0.7  # in cells
+IN_EFFECT_ALL = 0.97
+STRONG = 0.05  # share of the RT variance that the model leaves
+MOST_LEVELS = 24
+
+
+def diagnostics(likelihood: "GridLikelihood", params: Values) -> dict[str, float]:
+    times, trials = _times(likelihood, params)
+    by_sample = trials @ times / trials.sum()
+    found = {"mean_samples": by_sample @ np.arange(1, len(by_sample) + 1), "forced_share": by_sample[-1]}
+    if likelihood.task.timed:
+        rts, bins, counts = likelihood.rt_distribution(params, times), likelihood.cells["bin"], likelihood.counts
+        found["late_predicted"] = trials @ rts[:, -1] / trials.sum()
+        found["late_observed"] = counts[bins == likelihood.task.bins].sum() / counts.sum()
+        if likelihood.task.late == "removed":
+            rts /= rts[:, :-1].sum(1, keepdims=True)
+        found["log_likelihood_rt"] = counts @ np.log(rts[likelihood.condition_of_cell, bins])
+    return {name: float(value) for name, value in found.items()}
+
+
+def warnings(likelihood: "GridLikelihood", params: Values, trials: xr.Dataset) -> list[str]:
+    times, per_condition = _times(likelihood, params)
+    found = [] if likelihood.model.is_static else _static_in_effect(likelihood, times, per_condition)
+    if likelihood.task.timed:
+        found += _unmodelled_columns(likelihood, likelihood.rt_distribution(params, times))
+    return found
+
+
+def refined(likelihood: "GridLikelihood", params: Values) -> Observer | None:
+    """The model on cells that resolve the narrowest posterior with which many trials end."""
+    times, _ = _times(likelihood, params)
+    narrowest = np.inf
+    for group, stimuli in zip(likelihood.groups, likelihood.stimuli, strict=True):
+        process = likelihood.process(group, params)
+        used = stimuli.modalities if process.world.p_common > 0 else stimuli.modalities[0]
+        late_sample = np.searchsorted(times[group.conditions].mean(0).cumsum(), 0.9)
+        precision = process.counts[late_sample + 1] * sum(process.senses[m].sigma ** -2 for m in used)
+        narrowest = min(narrowest, (precision + params.get("sigma_p", np.inf) ** -2) ** -0.5)
+    grid = likelihood.grid.grid
+    needed = min(math.ceil(NARROWEST_POSTERIOR * grid.width / narrowest), 64, MAX_CELLS // grid.cells)
+    return replace(likelihood.model, refinement=needed) if needed > likelihood.model.refinement else None
+
+
+def _times(likelihood: "GridLikelihood", params: Values) -> tuple[Array, Array]:
+    """P(last sample) in each condition, and the number of trials in each."""
+    return likelihood.scorer.solve(params, 1.0).times, np.bincount(likelihood.condition_of_cell, likelihood.counts)
+
+
+def _static_in_effect(likelihood: "GridLikelihood", times: Array, trials: Array) -> list[str]:
+    reports = likelihood.conditions["report"]
+    by_report = np.array([trials[reports == report] @ times[reports == report] for report in np.unique(reports)])
+    if by_report[:, 0].sum() > IN_EFFECT_ALL * trials.sum():
+        return ["Nearly every trial stops at the first sample, so this fit is in effect the static model."]
+    if by_report.max(1).sum() > IN_EFFECT_ALL * trials.sum():
+        return [
+            "Nearly every trial of a report stops at the same sample, so this fit is in effect the static model "
+            "with a delayed latency. It is no evidence of accumulation."
+        ]
+    return []
+
+
+def _unmodelled_columns(likelihood: "GridLikelihood", rts: Array) -> list[str]:
+    """Columns that predict where a trial's RT falls within the model's distribution for its condition."""
+    ranks = (rts.cumsum(1) - rts / 2)[likelihood.condition_of_cell, likelihood.cells["bin"]][likelihood.cell_of_trial]
+    modelled = {column for name in likelihood.space.levels for column in likelihood.space.by.get(name, ())}
+    skipped = {"trial", "participant", "s_a", "s_v", "rt", "count", *ANSWERS, *RECORDS, *modelled}
+    found = []
+    for name, values in likelihood.columns.items():
+        if name in skipped:
+            continue
+        column = pd.Series(values)
+        if column.nunique() > MOST_LEVELS:
+            if column.dtype.kind not in "iuf":
+                continue
+            column = pd.qcut(column.rank(), 4, labels=False, duplicates="drop")
+        levels = [part.to_numpy() for _, part in pd.Series(ranks).groupby(column)]
+        within = sum(part.var() * len(part) for part in levels)
+        if len(levels) > 1 and within > 0:
+            pooled = np.concatenate(levels)
+            explained = 1 - within / (pooled.var() * len(pooled))
+            if explained > STRONG and f_oneway(*levels).pvalue < 1e-4:
+                found.append(
+                    f"The column {name!r} strongly predicts RT ({explained:.0%} of the variance that the model leaves) "
+                    f"but no parameter varies by it. Pooling its levels can look like accumulation: add it to by=."
+                )
+    return found

@@ -1,0 +1,82 @@
+"""An observer at one set of parameter values: all that an engine needs, as plain numbers and functions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dynbci.errors import InputError
+from dynbci.observers.belief import Belief, Cue, PairedBelief
+from dynbci.observers.grid import Array, World
+from dynbci.observers.plugins import Plugin, Readout, Rule
+
+
+@dataclass(frozen=True)
+class Sense:
+    """One modality: its noise per sample, and where it places a stimulus on average."""
+
+    sigma: float
+    place: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Process:
+    """`criteria` has one entry per sample but the last, which always stops. The first `evidence_samples` have input."""
+
+    world: World
+    senses: Mapping[str, Sense]
+    rule: Rule | None
+    readout: Readout
+    values: Mapping[str, float]
+    criteria: Array
+    evidence_samples: int
+    stop_noise: float = 0.0
+    leak: float = 0.0
+
+    @property
+    def samples(self) -> int:
+        return len(self.criteria) + 1
+
+    @cached_property
+    def counts(self) -> list[float]:
+        """The effective number of samples after 0, 1, 2... of them. A cue's precision is this over sigma squared."""
+        counts = [0.0]
+        for sample in range(self.samples):
+            counts.append((1 - self.leak) * counts[-1] + (sample < self.evidence_samples))
+        return counts
+
+    def prior_statistic(self) -> float:
+        """What a change rule compares the first sample with."""
+        return float(self.statistic(PairedBelief(self.world, Cue(np.zeros(1), 0.0), None))[0])
+
+    def statistic(self, belief: Belief) -> Array:
+        assert self.rule is not None
+        return _checked(self.rule, self.rule.bound(self.values)(belief), belief.shape)
+
+    def answers(self, belief: Belief) -> list[Array]:
+        """The readout's answer, or its answers for two causes and for one."""
+        readout = self.readout
+        shape = belief.shape if readout.returns == "estimate" else (*belief.shape, len(belief.buttons))
+        returned = readout.bound(self.values)(belief)
+        if readout.structure != "none" and len(returned) != 2:
+            raise InputError(f"The readout {readout.name} must return a pair: for two causes, and for one.")
+        answers = [_checked(readout, one, shape) for one in ([returned] if readout.structure == "none" else returned)]
+        if readout.returns == "probabilities" and any(p.min() < 0 or abs(p.sum(-1) - 1).max() > 1e-3 for p in answers):
+            raise InputError(f"The probabilities of the readout {readout.name} must sum to 1, and none be negative.")
+        return answers
+
+
+def _checked(plugin: Plugin, returned: Any, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(returned)
+    if values.shape != shape:
+        raise InputError(
+            f"The {plugin.role()} {plugin.name} returned the shape {values.shape} where {shape} was due. "
+            "A belief is a batch of any shape: reduce over axis=-1 only."
+        )
+    if values.dtype.kind != "f":
+        raise InputError(f"The {plugin.role()} {plugin.name} must return continuous values, not {values.dtype}.")
+    if not np.isfinite(values).all():
+        raise InputError(f"The {plugin.role()} {plugin.name} returned NaN or infinity.")
+    return values
