@@ -1,0 +1,101 @@
+"""A family: the distinct models of a study, and their levels of its factors."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from dynbci.comparison.names import identity, unique_names
+from dynbci.errors import InputError
+from dynbci.observers.base import Observer
+from dynbci.observers.dynamic import GridObserver
+from dynbci.observers.plugins import Plugin
+
+#: The factor that every family with both kinds of model has. Its levels are "dynamic" and "static".
+DYNAMICS = "dynamics"
+
+
+@dataclass(frozen=True, repr=False)
+class Family:
+    """`models` by name, and the `levels` of each as `{factor: label}`. A model need not have every factor.
+
+    `cells` lists the full factorial design as (model, levels); a model stands there once for each equivalent cell.
+    """
+
+    models: dict[str, Observer]
+    levels: dict[str, dict[str, str]] = field(default_factory=dict)
+    cells: tuple[tuple[str, dict[str, str]], ...] = ()
+
+    @classmethod
+    def of(cls, given: Any) -> "Family":
+        """The family that a family, an observer, a list of observers or `{name: observer}` stands for."""
+        if isinstance(given, Family):
+            return given
+        named = isinstance(given, Mapping)
+        models = list(given.values() if named else given if isinstance(given, Iterable) else [given])
+        if not models or not all(isinstance(model, Observer) for model in models):
+            raise InputError(f"models must be a family, a list of observers or {{name: observer}}, not {given!r:.80}.")
+        distinct = list({identity(model): model for model in models}.values())
+        if not named:
+            return cls(dict(zip(unique_names(distinct), distinct, strict=True)))
+        if len(distinct) < len(models):
+            keys = [identity(model) for model in models]
+            twins = [str(name) for name, key in zip(given, keys, strict=True) if keys.count(key) > 1]
+            raise InputError(f"These names stand for the same model, which would count twice: {', '.join(twins)}.")
+        return cls({str(name): model for name, model in given.items()})
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per model and a column per factor with two or more levels; missing where a model has no level."""
+        rows = [
+            ({DYNAMICS: "static" if model.is_static else "dynamic"} if isinstance(model, GridObserver) else {})
+            | self.levels.get(name, {})
+            for name, model in self.models.items()
+        ]
+        table = pd.DataFrame(rows, index=pd.Index(self.models, name="model"), dtype=object)
+        return table.loc[:, table.nunique() > 1]
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.table.columns)
+
+    @property
+    def dynamic(self) -> list[str]:
+        """The names of the models that take more than one sample."""
+        return [name for name, model in self.models.items() if isinstance(model, GridObserver) and not model.is_static]
+
+    @property
+    def static(self) -> list[str]:
+        """The names of the one-sample models."""
+        return [name for name, model in self.models.items() if isinstance(model, GridObserver) and model.is_static]
+
+    def nested(self) -> dict[str, list[str]]:
+        """For each model, the smaller ones that it nests."""
+        return {
+            name: [other for other, small in self.models.items() if model.nests(small) and not small.nests(model)]
+            for name, model in self.models.items()
+        }
+
+    def to_record(self) -> dict[str, Any]:
+        """Plain values, in lists so that their order survives."""
+        return {
+            "models": [(name, model.settings()) for name, model in self.models.items()],
+            "levels": [(name, list(levels.items())) for name, levels in self.levels.items()],
+            "cells": [(name, list(levels.items())) for name, levels in self.cells],
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], plugins: Iterable[Plugin] = ()) -> "Family":
+        plugins = tuple(plugins)
+        return cls(
+            {name: Observer.from_settings(settings, plugins) for name, settings in record["models"]},
+            {name: dict(levels) for name, levels in record["levels"]},
+            tuple((name, dict(levels)) for name, levels in record["cells"]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    def __repr__(self) -> str:
+        return self.table.fillna("").to_string() if self.factors else "\n".join(self.models)

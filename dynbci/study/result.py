@@ -1,0 +1,250 @@
+"""What a study found, and its stored form."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from dynbci.comparison.contrasts import paired_contrasts
+from dynbci.comparison.evidences import CRITERIA, checked_method, listed
+from dynbci.comparison.family import Family
+from dynbci.comparison.group import Comparison, compare, compare_jointly
+from dynbci.data.trials import split_participants
+from dynbci.errors import InputError, look_up
+from dynbci.estimation.result import Fit, restored, storable
+from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
+from dynbci.observers.base import base_name
+from dynbci.observers.plugins import Plugin
+
+#: The key of the comparison of single models, beside those of the factors.
+MODELS = "model"
+ADVANTAGE = ["participant", "model", "static", "best", "log_evidence", "total", "rt", "choice"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A log evidence that took sampling or refitting, with its standard error and its diagnostic's verdict."""
+
+    value: float
+    error: float
+    reliable: bool
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Work that ended in an error. `step` is "fit" or the name of an evidence."""
+
+    participant: str
+    model: str
+    step: str
+    error: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult:
+    """Every model of `family` fitted to every participant of `trials`.
+
+    `fits[participant][model]` is a `Fit`, unless it stands among the `failures`. `evidences[method][participant]
+    [model]` is an `Estimate`. `settings["evidence"]` lists the study's evidences; the first is the default everywhere.
+    """
+
+    trials: xr.Dataset
+    family: Family
+    fits: dict[str, dict[str, Fit]]
+    evidences: dict[str, dict[str, dict[str, Estimate]]] = field(default_factory=dict)
+    failures: tuple[Failure, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def participants(self) -> list[str]:
+        return list(self.fits)
+
+    @property
+    def methods(self) -> list[str]:
+        """The evidences to show: the study's own, then BIC and AIC."""
+        return list(dict.fromkeys([*self.settings.get("evidence", ()), "bic", "aic"]))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per fit: who, which model and levels, how well, the parameters and the warnings."""
+        levels = self.family.table.add_prefix("factor_")
+        rows = []
+        for participant, own in self.fits.items():
+            for name, fit in own.items():
+                row = {"participant": participant, "model": name, **levels.loc[name], **fit.summary()} | {"model": name}
+                notes = list(fit.warnings)
+                for method, estimates in self.evidences.items():
+                    found = estimates.get(participant, {}).get(name, Estimate(math.nan, math.nan, False))
+                    row |= {method: found.value, f"{method}_error": found.error, f"{method}_reliable": found.reliable}
+                    notes += found.warnings
+                rows.append(row | noise_per_second(fit) | {"warnings": " ".join(notes)})
+        table = pd.DataFrame(rows)
+        return table[[*table.columns.drop("warnings"), "warnings"]]
+
+    def log_evidence(self, evidence: str | None = None) -> pd.DataFrame:
+        """Participants x models, NaN where the work failed. A criterion counts as minus half its value."""
+        return self._scores(evidence).map(lambda cell: getattr(cell, "value", cell)).astype(float)
+
+    def compare(self, factor: str = MODELS, evidence: str | None = None, *, alpha0: Any = 1) -> Comparison:
+        """The comparison of single models, or of a factor's levels. "dynamics" sets dynamic against static."""
+        look_up("factor", factor, dict.fromkeys([*self.family.factors, MODELS]))
+        scores, notes = self._complete(evidence)
+        levels = None if factor == MODELS else self.family.table.loc[scores.columns, factor]
+        found = compare(scores, alpha0, levels=levels)
+        return replace(found, warnings=(*notes, *found.warnings))
+
+    def comparisons(self, evidence: str | None = None) -> dict[str, Comparison]:
+        """`compare` for each factor and then for "model", wherever there are two or more to compare."""
+        scores, _ = self._complete(evidence)
+        sizes = {**self.family.table.loc[scores.columns].nunique(), MODELS: scores.shape[1]}
+        return {factor: self.compare(factor, evidence) for factor, size in sizes.items() if size > 1 and len(scores)}
+
+    def compare_jointly(self, evidence: str | None = None) -> dict[str, Comparison]:
+        """Each factor by the dynamic paper's own method, on the full factorial design. For replication only."""
+        cells = pd.DataFrame([levels for _, levels in self.family.cells], [name for name, _ in self.family.cells])
+        return compare_jointly(self._scores(evidence), cells.loc[:, cells.nunique() > 1])
+
+    def best(self, among: Iterable[str] | None = None, evidence: str | None = None) -> dict[str, str]:
+        """Each participant's best model, of all or `among` some, such as `family.dynamic` or `family.static`."""
+        scores = self.log_evidence(evidence)[list(self.family.models if among is None else among)].dropna(how="all")
+        return {} if scores.empty else dict(scores.idxmax(axis=1))
+
+    def advantage(self, evidence: str | None = None) -> pd.DataFrame:
+        """Each dynamic model against the participant's best `static` one, in nats. `best` marks the best dynamic one.
+
+        `total` is the gain in log-likelihood: the sum of that in P(`rt`) and that in P(`choice` | RT).
+        `log_evidence` is the gain after the charge for parameters.
+        """
+        scores, leaders = self.log_evidence(evidence), self.best(self.family.dynamic, evidence)
+        rows = []
+        for participant, static in self.best(self.family.static, evidence).items():
+            own, score = self.fits[participant], scores.loc[participant]
+            for name in (name for name in self.family.dynamic if name in own):
+                total = own[name].log_likelihood - own[static].log_likelihood
+                mine, theirs = (own[model].diagnostics.get("log_likelihood_rt", 0.0) for model in (name, static))
+                gains = score[name] - score[static], total, mine - theirs, total - mine + theirs
+                rows.append((participant, name, static, name == leaders.get(participant), *gains))
+        return pd.DataFrame(rows, columns=ADVANTAGE)
+
+    def contrasts(self, model: str | None = None) -> pd.DataFrame:
+        """`paired_contrasts` of the parameters that vary by condition, for one `model` or for each."""
+        if model is not None:
+            look_up("model", model, self.family.models)
+        tables = {
+            name: paired_contrasts([own[name] for own in self.fits.values() if name in own])
+            for name in (self.family.models if model is None else [model])
+        }
+        filled = {name: table for name, table in tables.items() if len(table)} or tables
+        return pd.concat(filled, names=["model"]).reset_index("model").reset_index(drop=True)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader of the comparisons must know. Each fit has its own warnings besides."""
+        notes = [f"{f.model} failed for participant {f.participant} ({f.step}): {f.error}" for f in self.failures]
+        for method in self.methods:
+            notes += self._complete(method)[1]
+            notes += [text for found in self.comparisons(method).values() for text in found.warnings]
+        return list(dict.fromkeys(notes))
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self.fits)} participants x {len(self.family)} models, evidence: {self.methods[0]}"]
+        parts += [repr(replace(found, warnings=())) for found in self.comparisons().values()]
+        return "\n\n".join([*parts, *(f"! {text}" for text in self.warnings)])
+
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Write HDF5 that xarray opens: `table` at the root; groups `log_evidence`, `comparisons` and `trials`."""
+        records = [fit.to_record() for own in self.fits.values() for fit in own.values()]
+        study = {
+            "family": self.family.to_record(),
+            "evidences": _each(self.evidences, asdict),
+            "failures": [asdict(failure) for failure in self.failures],
+            "settings": self.settings,
+        }
+        summaries = [
+            found.table.reset_index(names="level").assign(
+                factor=factor, evidence=method, bor=found.bor, reliable=found.reliable
+            )
+            for method in self.methods
+            for factor, found in self.comparisons(method).items()
+        ]
+        evidence = {method: xr.DataArray(self.log_evidence(method)) for method in self.methods}
+        groups = {
+            "/": _as_dataset(self.table, "fit").assign_attrs(study=to_json(study)),
+            "records": _as_dataset(pd.DataFrame({"record": map(to_json, records)}), "fit"),
+            "log_evidence": storable(xr.Dataset(evidence)),
+            "comparisons": _as_dataset(pd.concat(summaries) if summaries else pd.DataFrame(), "row"),
+            "trials": storable(self.trials),
+        }
+        write_hdf5(xr.DataTree.from_dict(groups), path, "study", overwrite)
+
+    def _scores(self, evidence: str | None) -> pd.DataFrame:
+        method = checked_method(evidence or self.methods[0])
+        if method not in (*CRITERIA, *self.evidences):
+            raise InputError(f"This study has no {method} evidence. Run it again with evidence={method!r}.")
+
+        def score(participant: str, name: str) -> Any:
+            if method not in CRITERIA:
+                return self.evidences[method].get(participant, {}).get(name, math.nan)
+            fit = self.fits[participant].get(name)
+            return math.nan if fit is None else -getattr(fit, method) / 2
+
+        rows = [[score(participant, name) for name in self.family.models] for participant in self.fits]
+        index, columns = pd.Index(self.fits, object, name="participant"), pd.Index(self.family.models, object)
+        return pd.DataFrame(rows, index, columns.rename("model"))
+
+    def _complete(self, evidence: str | None) -> tuple[pd.DataFrame, list[str]]:
+        """The scores without gaps. Leaving out a model could change the winner, so participants go first."""
+        present = self.log_evidence(evidence).abs() < math.inf
+        models = present[present.any(axis=1)].mean() >= 0.5
+        participants = present.loc[:, models].all(axis=1)
+        notes = [
+            f"For lack of evidence, the comparisons by {evidence or self.methods[0]} leave out these {kind}: "
+            f"{listed(kept.index[~kept])}."
+            for kind, kept in (("models", models), ("participants", participants))
+            if not kept.all()
+        ]
+        return self._scores(evidence).loc[participants, models], notes
+
+
+def noise_per_second(fit: Fit) -> dict[str, float]:
+    """A dynamic fit's sensory SDs times the root of its sample duration, which makes durations comparable."""
+    if getattr(fit.model, "is_static", True):
+        return {}
+    root = math.sqrt(fit.model.step)  # type: ignore[attr-defined]
+    noise = {key: value for key, value in fit.params.items() if base_name(key) in ("sigma_a", "sigma_v")}
+    return {f"{key} x sqrt(duration)": value * root for key, value in noise.items()}
+
+
+def load_study(path: StrPath, plugins: Iterable[Plugin] = ()) -> StudyResult:
+    """A saved study. It opens whole without a user's `plugins`; they are needed only to compute with its models."""
+    tree, plugins = read_hdf5(path, "study"), tuple(plugins)
+    study, trials = json.loads(tree.attrs["study"]), restored(tree["trials"].to_dataset(inherit=False))
+    parts = split_participants(trials)
+    fits: dict[str, dict[str, Fit]] = {participant: {} for participant in parts}
+    columns = (tree[name].values.tolist() for name in ("participant", "model", "records/record"))
+    for participant, name, record in zip(*columns, strict=True):
+        fits[participant][name] = Fit.from_record(json.loads(record), parts[participant], plugins)
+    failures = tuple(Failure(**failure) for failure in study["failures"])
+    family = Family.from_record(study["family"], plugins)
+    return StudyResult(trials, family, fits, _each(study["evidences"], estimate), failures, study["settings"])
+
+
+def estimate(record: dict[str, Any]) -> Estimate:
+    return Estimate(**record | {"warnings": tuple(record["warnings"])})
+
+
+def _each(evidences: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    return {
+        method: {who: {name: convert(item) for name, item in own.items()} for who, own in by_participant.items()}
+        for method, by_participant in evidences.items()
+    }
+
+
+def _as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
+    return storable(xr.Dataset({name: (dim, column.to_numpy()) for name, column in table.items()}))
