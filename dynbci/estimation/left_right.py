@@ -1,0 +1,126 @@
+"""The likelihood of the sampling observer in left/right tasks."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from dynbci.data.task import Task
+from dynbci.engines.left_right import ROWS, Array, p_right
+from dynbci.errors import InputError
+from dynbci.estimation.likelihood import Likelihood, Values
+from dynbci.estimation.space import Indices, ParameterSpace, Params, Vector
+from dynbci.observers.base import Columns, Observer, base_name
+from dynbci.observers.sampling import SamplingObserver
+from dynbci.observers.warp import warp
+
+ORDER = (*ROWS[2:], "lapse", "lapse_bias", "warp_alpha", "warp_power")
+CONFOUNDED = {
+    "noise from approximate inference": ("sigma_a", "n_samples"),
+    "a perceptual from a categorical bias": ("mu_p", "categorical_bias"),
+}
+
+
+class SideSpace(ParameterSpace):
+    """Also checks that the prior probability of "right" is a probability."""
+
+    def side_prior(self, params: Values) -> tuple[Vector, NDArray[np.bool_]]:
+        """That prior on each condition, and where it is possible."""
+        values = self.per_condition(params)
+        bias, position = values["categorical_bias"], values["mu_p"] / values["sigma_p"]
+        return bias + ndtr(position), (bias == 0) | ((-ndtr(position) < bias) & (bias < ndtr(-position)))
+
+    def allows(self, params: Values) -> bool:
+        return bool(self.side_prior(params)[1].all())
+
+    def resolve(self, params: Params) -> dict[str, float]:
+        values = super().resolve(params)
+        side, possible = self.side_prior(values)
+        if not possible.all():
+            condition = int(possible.argmin())
+            key = self.keys_at(condition, ["categorical_bias"])["categorical_bias"]
+            natural = side[condition] - values[key]
+            raise InputError(
+                f"{key} = {values[key]:g} puts the side prior, categorical_bias + Phi(mu_p / sigma_p), at "
+                f"{side[condition]:.3g}, outside (0, 1). Here it must be between {-natural:.3g} and {1 - natural:.3g}."
+            )
+        return values
+
+
+class LeftRightLikelihood(Likelihood):
+    """Cells are "left" (-1) and "right" (+1). A search sees probability 0 where the side prior is impossible."""
+
+    model: SamplingObserver
+    space: SideSpace
+
+    def __init__(self, model: Observer, task: Task, columns: Columns) -> None:
+        if task.response != "side":
+            raise InputError(
+                "SamplingObserver takes left/right trials (response='side'). "
+                "For location reports, use StaticObserver(readout='sampling')."
+            )
+        super().__init__(model, task, columns)
+        if np.isnan(self.conditions["s_a"]).any():
+            raise InputError("Some left/right trials have no s_a, so there is no tone to judge.")
+        self.space = SideSpace(model, task, self.conditions)
+        self._stimuli = np.array([self.conditions["s_a"], np.abs(self.conditions["s_v"])], float)
+        # One gather spreads all values over the conditions. An unused parameter takes a harmless last entry.
+        self._gather = np.full((len(ORDER), self._stimuli.shape[1]), -1)
+        for row, name in zip(self._gather, ORDER, strict=True):
+            if levels := self.space.levels.get(name):
+                row[:] = np.array([*map(self.space.keys.index, levels.keys), -1])[levels.of_condition]
+
+    def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
+        responses = columns["response"]
+        if (stray := np.abs(responses) != 1).any():
+            raise InputError(f"A left/right response is -1 or +1, not {responses[stray][0]}. Use read_trials.")
+        return {"response": responses}
+
+    def rows(self, params: Values) -> tuple[Array, Vector, Vector]:
+        """The engine's `ROWS`, the lapse rate and the lapse bias, on each condition."""
+        values = np.array([*(params[key] for key in self.space.keys), 0.5])[self._gather]
+        lapse, lapse_bias, alpha, power = values[-4:]
+        return np.concatenate([warp(self._stimuli, self.model.s_max, alpha, power), values[:-4]]), lapse, lapse_bias
+
+    def p_right(self, params: Values, resolution: float = 1.0) -> Vector:
+        """P("right") on each condition."""
+        rows, lapse, lapse_bias = self.rows(params)
+        return lapse * lapse_bias + (1 - lapse) * np.minimum(p_right(rows, resolution), 1.0)
+
+    def probabilities(self, params: Values, resolution: float = 1.0) -> Vector:
+        right = self.p_right(params, resolution)[self.condition_of_cell]
+        if np.isnan(right).any():
+            return np.zeros_like(right)
+        return np.where(self.cells["response"] > 0, right, 1 - right)
+
+    def predict(self, params: Values, resolution: float = 1.0) -> xr.DataArray:
+        right = self.p_right(params, resolution)
+        chances = np.column_stack([1 - right, right])
+        return xr.DataArray(chances, {"response": [-1.0, 1.0]}, ("condition", "response"), "probability")
+
+    def draw(self, params: Values, conditions: Indices, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+        return {"response": np.where(rng.random(len(conditions)) < self.p_right(params)[conditions], 1.0, -1.0)}
+
+    def tallies(self) -> tuple[Vector, Vector]:
+        """The "right" responses and the trials of each condition."""
+        right = self.counts * (self.cells["response"] > 0)
+        return np.bincount(self.condition_of_cell, right), np.bincount(self.condition_of_cell, self.counts)
+
+    def warnings(self, params: Values, trials: xr.Dataset) -> list[str]:
+        notes = []
+        free = {base_name(key) for key in self.space.free}
+        pairs = [f"{what} ({', '.join(names)})" for what, names in CONFOUNDED.items() if free.issuperset(names)]
+        if pairs and not (self._stimuli[1] > 0).any():
+            notes.append(
+                f"This is a binary task, with no visual pair off the midline. It cannot separate {', nor '.join(pairs)}"
+                ": only the empirical threshold and bias are measured. Fix one of each pair, or add matched trials."
+            )
+        farthest = np.abs(self._stimuli[0]).max()
+        if not 0.05 <= farthest / self.model.s_max <= 2:
+            notes.append(
+                f"The tones reach {farthest:g}, but s_max is {self.model.s_max:g}. The parameters' ranges and priors "
+                "suit an s_max near the edge of the stimulus range, in the units of s_a."
+            )
+        return notes
