@@ -9,15 +9,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dynbci.compiled import kernel
 from dynbci.engines.gaussians import Band, band, dense
 from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
-from dynbci.compiled import kernel
 
 REACH = 4.0  # SDs of the mean that the lattice covers around each location
-PER_SPREAD = 0.45  # the widest spacing, in SDs of the mean: the belief changes on this scale
+PER_SPREAD = 0.42  # the widest spacing, in SDs of the mean: the belief changes on this scale
 PER_STEP = 0.75  # the spacing in SDs of one sample's step, which resolves the stopping boundary
+PER_DISPARITY = 0.25  # the spacing in SDs of the noisier mean, which resolves the change of causal structure
+FEWEST_NODES = 56  # early samples have the roughest boundaries, and small lattices cost next to nothing
 MOST_NODES = 128  # past this, spacing widens toward PER_SPREAD
 BLOCK_GAP = 1e5
 
@@ -54,13 +56,14 @@ def axes(process: Process, locations: Array, sigma: float, noisiest: float, reso
         squares = keep**2 * squares + 1
         variance = squares / count**2  # of the mean, per sigma squared
         spread = sigma * math.sqrt(variance)
-        spacing = PER_SPREAD * spread
+        covered = 2 * REACH * spread * len(locations)
+        if not process.leak:
+            covered = min(covered, locations[-1] - locations[0] + 2 * REACH * spread)
+        wanted = PER_DISPARITY * noisiest * math.sqrt(variance)
         if process.samples > 1:
-            step = noisiest * math.sqrt(variance / (keep**2 * squares + 1))
-            covered = 2 * REACH * spread * len(locations)
-            if not process.leak:
-                covered = min(covered, locations[-1] - locations[0] + 2 * REACH * spread)
-            spacing = min(spacing, max(PER_STEP * step, covered / MOST_NODES))
+            wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
+        wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
+        spacing = min(PER_SPREAD * spread, wanted)
         spacing /= resolution
         if process.leak:
             half = math.ceil(REACH * spread / spacing)

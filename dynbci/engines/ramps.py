@@ -15,7 +15,7 @@ from dynbci.observers.grid import Array
 
 real = np.float32
 
-SUPPORT = 2.0  # half the ramp's length, in cells
+SUPPORT = 1.4  # half the ramp's length, in cells
 NOISE_SUPPORT = 4.0  # and in SDs of the noise on a margin
 NEGLIGIBLE = 1e-7
 
@@ -133,6 +133,20 @@ def widening(margins: Array) -> Array:
 
 
 @finite_kernel
+def _extremes(before: Array, inverse: Array, rows: Band) -> tuple[Array, Array]:
+    """Where the ramps of each row's stencil begin and end, as (earlier column, row)."""
+    begins, ends = before - real(1) / inverse, before + real(1) / inverse
+    lowest, highest = begins[rows.starts], ends[rows.starts]
+    for row, start in enumerate(rows.starts):
+        low, high = lowest[row], highest[row]
+        for tap in range(1, rows.weights.shape[1]):
+            begin, end = begins[start + tap], ends[start + tap]
+            for column in range(len(low)):
+                low[column], high[column] = min(low[column], begin[column]), max(high[column], end[column])
+    return lowest.T.copy(), highest.T.copy()
+
+
+@finite_kernel
 def risen(now: Array, before: Array, running: Array, arrived: Array, rows: Band, columns: Band, noise: float) -> Array:
     """For each node, the mass that was `running` one sample earlier and has `now` - `before` + N(0, noise) > 0.
 
@@ -149,25 +163,39 @@ def risen(now: Array, before: Array, running: Array, arrived: Array, rows: Band,
     packed = np.zeros((3, before.shape[0] * across + run), real)
     values, inverses, masses = packed[0], packed[1], packed[2]
     out, least = np.zeros_like(now), real(NOISE_SUPPORT * noise)
+    lowest, highest = _extremes(before, inverse, rows)
+    straddled = np.empty(len(now), np.uint64)
     for column in range(now.shape[1]):
-        start = np.uint64(columns.starts[column])
-        for row in range(np.uint64(before.shape[0])):
+        start, count = np.uint64(columns.starts[column]), 0
+        low, high = lowest[start].copy(), highest[start].copy()
+        for tap in range(np.uint64(1), np.uint64(across)):
+            for row in range(len(low)):
+                low[row], high[row] = min(low[row], lowest[start + tap, row]), max(high[row], highest[start + tap, row])
+        for row in range(len(now)):
+            if now[row, column] > high[row]:
+                out[row, column] = arrived[row, column]
+            elif now[row, column] > low[row] and abs(arrived[row, column]) > NEGLIGIBLE:
+                straddled[count] = row
+                count += 1
+        if not count:
+            continue
+        top, bottom = rows.starts[straddled[0]], rows.starts[straddled[count - 1]] + down
+        for row in range(np.uint64(top), np.uint64(bottom)):
             for tap in range(np.uint64(across)):
                 at = row * np.uint64(across) + tap
                 values[at], inverses[at] = before[row, start + tap], inverse[row, start + tap]
                 masses[at] = running[row, start + tap] * columns.weights[column, tap]
-        for row in range(len(now)):
-            if abs(arrived[row, column]) > NEGLIGIBLE:
-                first, level, total = np.uint64(rows.starts[row] * across), now[row, column], real(0)
-                if noise:
-                    for tap in range(np.uint64(run)):
-                        at = first + tap
-                        part = least * inverses[at]
-                        share = _noisy((level - values[at]) * inverses[at], part * part)
-                        total += row_weights[row, tap] * masses[at] * share
-                else:
-                    for tap in range(np.uint64(run)):
-                        at = first + tap
-                        total += row_weights[row, tap] * masses[at] * _sharp((level - values[at]) * inverses[at])
-                out[row, column] = total
+        for row in straddled[:count]:
+            first, level, total = np.uint64(rows.starts[row] * across), now[row, column], real(0)
+            if noise:
+                for tap in range(np.uint64(run)):
+                    at = first + tap
+                    part = least * inverses[at]
+                    share = _noisy((level - values[at]) * inverses[at], part * part)
+                    total += row_weights[row, tap] * masses[at] * share
+            else:
+                for tap in range(np.uint64(run)):
+                    at = first + tap
+                    total += row_weights[row, tap] * masses[at] * _sharp((level - values[at]) * inverses[at])
+            out[row, column] = total
     return out

@@ -8,7 +8,7 @@ from dynbci.observers.belief import Belief, Cue, PairedBelief
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
 
-BATCH_CELLS = 80_000  # beliefs are made in batches of this many numbers, which fit in the processor's cache
+BATCH_CELLS = 115_200  # beliefs are made in batches of this many numbers, which fit in the processor's cache
 
 
 def run(
@@ -54,6 +54,7 @@ def run(
             if (done := stop[part]).any():
                 for name, values in _answers(process, task, belief, cues, rng, confidence).items():
                     record(name, running[part][done], values[done])
+            del belief  # so that the next batch gets this memory, which is in the cache
         results["samples"][running[stop]] = sample + 1
         running, means, before = running[~stop], np.ascontiguousarray(means[:, ~stop]), before[~stop]
     return results

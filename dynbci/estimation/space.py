@@ -28,7 +28,10 @@ def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[Indices, Indices]:
     combined = np.zeros(len(columns[0]), np.int64)
     size = 1
     for column in columns:
-        codes, values = pd.factorize(column, sort=True)
+        if len(column) and (column == column[0]).all():
+            continue
+        small = column.dtype.kind in "ib" and column.min() >= -1 and column.max() < 2**20
+        codes, values = (column, range(int(column.max()) + 1)) if small else pd.factorize(column, sort=True)
         if size * (len(values) + 1) > 2**62:
             combined, size = np.unique(combined, return_inverse=True)[1], len(combined)
         combined = combined * (len(values) + 1) + codes + 1

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,11 @@ from scipy.special import expit, logit
 from dynbci.errors import InputError
 from dynbci.observers import belief_kernels as kernels
 from dynbci.observers.grid import Array, World
+from dynbci.observers.lazy import lazy
 
 #: Weights are floored here, which keeps them clear of the slow subnormal numbers.
 LOG_FLOOR = {np.float32: -75.0, np.float64: -680.0}
+MIXTURE_ROOM = 30.0
 
 
 class Cue(NamedTuple):
@@ -29,18 +30,23 @@ class Cue(NamedTuple):
 
 
 class CuePosterior:
-    """The posterior given one cue alone, as weights (state, cell) whose highest is 1."""
+    """The posterior given one cue alone, as weights (cell, state) whose highest is 1."""
 
-    def __init__(self, world: World, cue: Cue, dtype: Any) -> None:
-        self.log_weights = np.empty((len(cue.means), len(world.sensed)), dtype)
-        self._highest = kernels.fill_log_posterior(
-            self.log_weights, world.sensed, world.log_prior, cue.means, cue.precision, LOG_FLOOR[dtype]
-        )
-        self.weights = np.exp(self.log_weights)
+    def __init__(self, world: World, cue: Cue, dtype: Any, keep_logs: bool = False) -> None:
+        """Weights that go into a mixture, whose logs nobody keeps, are floored higher to leave room for its shares."""
+        floor = LOG_FLOOR[dtype] if keep_logs else LOG_FLOOR[dtype] + MIXTURE_ROOM
+        logs = np.empty((len(world.sensed), len(cue.means)), dtype)
+        self._highest = kernels.fill_log_posterior(logs, world.sensed, world.log_prior, cue.means, cue.precision, floor)
+        self.weights = np.exp(logs, out=None if keep_logs else logs)
+        if keep_logs:
+            self.log_weights = logs
 
-    @cached_property
+    @lazy
     def total(self) -> Array:
-        return kernels.row_sums(self.weights)
+        return np.ones(len(self.weights), self.weights.dtype) @ self.weights
+
+    def mean(self, locations: Array) -> Array:
+        return locations @ self.weights / self.total
 
     @property
     def log_evidence(self) -> Array:
@@ -94,34 +100,34 @@ class Belief(ABC):
     def buttons(self) -> Array:
         return self.world.space.buttons
 
-    @cached_property
+    @lazy
     def mean(self) -> Array:
         centre = self.locations[len(self.locations) // 2]
         return centre + self.expect(self.locations - centre)
 
-    @cached_property
+    @lazy
     def sd(self) -> Array:
         centre = self.locations[len(self.locations) // 2]
         return np.sqrt(np.maximum(self.expect((self.locations - centre) ** 2) - (self.mean - centre) ** 2, 0))
 
-    @cached_property
+    @lazy
     def button_masses(self) -> Array:
         """The posterior mass nearest each button, on a last axis."""
         if not len(self.buttons):
             raise InputError("This rule or readout needs buttons, and the design has none.")
         return np.moveaxis(self.expect(self.world.space.button_cells), 0, -1)
 
-    @cached_property
+    @lazy
     def entropy(self) -> Array:
         """H, in nats. Like `peak` it is stated for the grid's own cells, so that refining them keeps criteria."""
         return self._cell_entropy - math.log(self.world.space.refinement)
 
-    @cached_property
+    @lazy
     def certainty(self) -> Array:
         """1 - H / log(cells): E_N of Beurskens et al. (2024)."""
         return 1 - self.entropy / math.log(self.world.space.grid.cells)
 
-    @cached_property
+    @lazy
     def peak(self) -> Array:
         """The highest cell's probability, refined by the parabola through its own and its neighbours' logs."""
         return self.world.space.refinement * np.exp(self._vertex[1])
@@ -136,7 +142,7 @@ class Belief(ABC):
         """Where the parabola of `peak` is highest."""
         return self.map + self.world.space.cell_width * self._vertex[0]
 
-    @cached_property
+    @lazy
     def _vertex(self) -> Array:
         return kernels.vertices(self._top[1].reshape(3, -1)).reshape(2, *self.shape)
 
@@ -150,9 +156,9 @@ class PairedBelief(Belief):
         self._p_common = np.full(self.shape, world.p_common)
         if other is not None and other.precision > 0:
             fused = reported.fused_with(other)
-            self._fused = CuePosterior(world, fused, dtype)
             conflict = 0.5 * (reported.means - other.means) ** 2 * reported.precision * other.precision
             separate = self._segregated.log_evidence + CuePosterior(world, other, dtype).log_evidence
+            self._fused = CuePosterior(world, fused, dtype)
             self._p_common = expit(
                 logit(world.p_common) + self._fused.log_evidence - conflict / fused.precision - separate
             )
@@ -161,28 +167,32 @@ class PairedBelief(Belief):
     def p_common(self) -> Array:
         return self._p_common
 
-    @cached_property
+    @property
     def probabilities(self) -> Array:
-        fused, segregated, common = self._fused, self._segregated, self._p_common
+        return self._by_cell.T
+
+    @lazy
+    def _by_cell(self) -> Array:
+        fused, segregated = self._fused, self._segregated
+        common = np.where(self._p_common > math.exp(-MIXTURE_ROOM), self._p_common, 0)
         return kernels.mixture(fused.weights, common / fused.total, segregated.weights, (1 - common) / segregated.total)
 
     @property
     def fused_mean(self) -> Array:
-        return self._fused.weights @ self.locations / self._fused.total
+        return self._fused.mean(self.locations)
 
     @property
     def segregated_mean(self) -> Array:
-        return self._segregated.weights @ self.locations / self._segregated.total
+        return self._segregated.mean(self.locations)
 
     def expect(self, values: Array) -> Array:
-        return np.inner(np.asarray(values, self.probabilities.dtype), self.probabilities)
+        return np.asarray(values, self._by_cell.dtype) @ self._by_cell
 
     @property
     def _cell_entropy(self) -> Array:
-        return -np.vecdot(self.probabilities, np.log(self.probabilities))
+        return -np.einsum("cs,cs->s", self._by_cell, np.log(self._by_cell))
 
-    @cached_property
+    @lazy
     def _top(self) -> tuple[Array, Array]:
-        cell = self.probabilities.argmax(1)
-        inside = (cell > 0) & (cell < len(self.locations) - 1)
-        return cell, np.log(self.probabilities[np.arange(len(cell)), [cell - inside, cell, cell + inside]])
+        cells, around = kernels.highest_cells(self._by_cell)
+        return cells, np.log(around)

@@ -1,53 +1,77 @@
-"""The loops of a belief. Bulk exponentials and logarithms are left to NumPy, which vectorises them."""
+"""The loops of a belief.
+
+Tables are (cell, state), since a maximum vectorises across states but not along them. Bulk exponentials and logarithms
+are left to NumPy, which vectorises them.
+"""
 
 import numpy as np
 
-from dynbci.compiled import finite_kernel, kernel
+from dynbci.compiled import finite_kernel
 from dynbci.observers.grid import Array
+
+
+@finite_kernel
+def _scaled(sensed: Array, means: Array, precision: float, like: Array) -> tuple[Array, Array]:
+    """Cells and means in units where the log-likelihood is minus their squared distance."""
+    scale, centre = np.sqrt(precision / 2), sensed[len(sensed) // 2]
+    return ((sensed - centre) * scale).astype(like.dtype), ((means - centre) * scale).astype(like.dtype)
+
+
+@finite_kernel
+def fill_logs(
+    out: Array, sensed: Array, log_prior: Array, means: Array, precision: float, shifts: Array, floor: float
+) -> None:
+    """Fill `out` with log prior + log-likelihood - `shifts`, floored."""
+    real = out.dtype.type
+    (places, at), lowered = _scaled(sensed, means, precision, out), shifts.astype(real)
+    for cell in range(len(out)):
+        row, place, prior = out[cell], places[cell], real(log_prior[cell])
+        for state in range(len(row)):
+            row[state] = max(prior - (place - at[state]) * (place - at[state]) - lowered[state], real(floor))
 
 
 @finite_kernel
 def fill_log_posterior(
     out: Array, sensed: Array, log_prior: Array, means: Array, precision: float, floor: float
 ) -> Array:
-    """Fill `out` with log prior + log likelihood, each row shifted to a highest value of 0. Returns the shifts."""
-    real = out.dtype.type
-    scale, centre = np.sqrt(precision / 2), sensed[len(sensed) // 2]
-    places, prior = ((sensed - centre) * scale).astype(real), log_prior.astype(real)
-    shifts = np.empty(len(means))
-    for state in range(len(means)):
-        row, mean = out[state], real((means[state] - centre) * scale)
-        highest = real(-1e37)
-        for cell in range(len(row)):
-            highest = max(highest, prior[cell] - (places[cell] - mean) * (places[cell] - mean))
-        for cell in range(len(row)):
-            row[cell] = prior[cell] - (places[cell] - mean) * (places[cell] - mean)
-        for cell in range(len(row)):
-            row[cell] = max(row[cell] - highest, real(floor))
-        shifts[state] = highest
+    """Fill `out` with log prior + log-likelihood, each state shifted to a highest value of 0. Returns the shifts."""
+    real, last = out.dtype.type, len(out) - 1
+    (places, at), highest = _scaled(sensed, means, precision, out), np.full(len(means), real(-1e37))
+    for cell in range(0, len(out), 3):
+        p0, p1, p2 = places[cell], places[min(cell + 1, last)], places[min(cell + 2, last)]
+        q0, q1, q2 = real(log_prior[cell]), real(log_prior[min(cell + 1, last)]), real(log_prior[min(cell + 2, last)])
+        for state in range(len(at)):
+            d0, d1, d2 = p0 - at[state], p1 - at[state], p2 - at[state]
+            highest[state] = max(max(highest[state], q0 - d0 * d0), max(q1 - d1 * d1, q2 - d2 * d2))
+    shifts = highest.astype(np.float64)
+    fill_logs(out, sensed, log_prior, means, precision, shifts, floor)
     return shifts
 
 
-@kernel
-def row_sums(weights: Array) -> Array:
-    sums = np.empty(len(weights), weights.dtype)
-    for state in range(len(weights)):
-        row, total = weights[state], weights.dtype.type(0)
-        for cell in range(len(row)):
-            total += row[cell]
-        sums[state] = total
-    return sums
-
-
-@kernel
+@finite_kernel
 def mixture(first: Array, first_share: Array, second: Array, second_share: Array) -> Array:
-    real = first.dtype.type
-    out = np.empty_like(first)
-    for state in range(len(out)):
-        a, b, row = real(first_share[state]), real(second_share[state]), out[state]
-        for cell in range(len(row)):
-            row[cell] = a * first[state, cell] + b * second[state, cell]
+    out, a, b = np.empty_like(first), first_share.astype(first.dtype), second_share.astype(first.dtype)
+    for cell in range(len(out)):
+        for state in range(len(a)):
+            out[cell, state] = a[state] * first[cell, state] + b[state] * second[cell, state]
     return out
+
+
+@finite_kernel
+def highest_cells(table: Array) -> tuple[Array, Array]:
+    """Each state's highest cell, and the values of the cell before it, itself and the one after."""
+    best, cells = table[0].copy(), np.zeros(table.shape[1], np.int32)
+    for cell in range(1, len(table)):
+        row = table[cell]
+        for state in range(len(row)):
+            cells[state] = max(cells[state], np.int32(cell) * np.int32(row[state] > best[state]))
+            best[state] = max(best[state], row[state])
+    around = np.empty((3, len(cells)), table.dtype)
+    for state, top in enumerate(cells):
+        side = 0 < top < len(table) - 1
+        for offset in range(3):
+            around[offset, state] = table[top + (offset - 1) * side, state]
+    return cells, around
 
 
 @finite_kernel
