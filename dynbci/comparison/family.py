@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -53,7 +54,8 @@ class Family:
             | self.levels.get(name, {})
             for name, model in self.models.items()
         ]
-        table = pd.DataFrame(rows, index=pd.Index(self.models, name="model"), dtype=object)
+        order = dict.fromkeys(chain([DYNAMICS], *(levels for _, levels in self.cells), *rows))
+        table = pd.DataFrame(rows, pd.Index(self.models, name="model"), list(order), dtype=object)
         return table.loc[:, table.nunique() > 1]
 
     @property

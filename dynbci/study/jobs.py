@@ -1,0 +1,111 @@
+"""The pieces of work in a study. Each has a key that covers all its inputs, and returns plain values."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+import dynbci
+from dynbci.data.task import Task
+from dynbci.data.trials import fingerprint
+from dynbci.estimation.api import bind
+from dynbci.estimation.fitting import fit
+from dynbci.estimation.result import Fit
+from dynbci.files import to_json
+from dynbci.observers.base import Observer
+from dynbci.observers.plugins import Plugin, _identity
+from dynbci.study.store import digest
+
+Record = dict[str, Any]
+
+#: Roughly what an evidence costs, in fits.
+EVIDENCE_COST = 4
+
+
+@dataclass(frozen=True)
+class Job:
+    """`cost` is a rough relative time, which orders the jobs and weights the progress bar."""
+
+    key: str
+    cost: int
+    call: Callable[[], Record]
+
+
+def first_fit(model: Observer, trials: xr.Dataset, seed: int, options: Mapping[str, Any]) -> Job:
+    """The model fitted alone, so that no other model or participant bears on it."""
+    columns = [column for names in model.varies_by(Task.of(trials)).values() for column in names]
+    content = digest(fingerprint(trials, columns), model.settings(), seed)
+    key = digest("fit", content, options, dynbci.__version__)
+    return Job(key, cost(model), partial(_fit, model, trials, _seed(content), dict(options)))
+
+
+def refit(key: str, alone: Fit, higher: Mapping[str, Fit], options: Mapping[str, Any]) -> Job:
+    """A second search, which also starts from the fits of the nested models that came out `higher` (by their keys)."""
+    key = digest("refit", key, sorted(higher))
+    # Bare copies: a fit's cached predictions need not travel.
+    nested = [replace(higher[name]) for name in sorted(higher)]
+    # The nested optimum has the same likelihood here only if it is solved as finely.
+    resolution = max(other.resolution for other in (alone, *nested))
+    model: Any = alone.model
+    if hasattr(model, "refinement"):
+        model = replace(model, refinement=max(getattr(other.model, "refinement", 1) for other in (alone, *nested)))
+    options = {**options, "resolution": resolution, "starts": [alone.params], "nested": nested}
+    return Job(key, cost(model), partial(_fit, model, alone.trials, _seed(digest(alone.seed)), options))
+
+
+def evidence(key: str, fitted: Fit, method: str, priors: Any) -> Job:
+    seed = _seed(digest(fitted.seed, method))
+    call = partial(_evidence, replace(fitted), method, seed, priors)
+    return Job(digest(method, key, _identity(priors, set())), EVIDENCE_COST * cost(fitted.model), call)
+
+
+def restored_fit(record: Record, model: Observer, trials: xr.Dataset) -> Fit:
+    """The fit in a job's record. Columns outside the model do not change a fit, but its warnings speak of them."""
+    fitted = Fit.from_record(record["fit"], trials)
+    refinement = {name: getattr(fitted.model, name) for name in ("refinement",) if hasattr(model, name)}
+    fitted = replace(fitted, model=replace(model, **refinement))
+    if record["all_columns"] == _all_columns(trials):
+        return fitted
+    others = [text for text in fitted.warnings if text not in record["about_trials"]]
+    return replace(fitted, warnings=(*_about_trials(fitted), *others))
+
+
+def cost(model: Observer) -> int:
+    samples, rule = getattr(model, "samples", 1), getattr(model, "stopping_rule", None)
+    if rule is None:
+        return 1
+    return round(samples**1.5 * (1.0 if rule.kind == "threshold" else 1.3) * (5 if getattr(model, "leak", 0) else 1))
+
+
+def plugin_code(model: Observer) -> list[Any]:
+    plugins = [part for part in vars(model).values() if isinstance(part, Plugin)]
+    return [value for plugin in plugins for value in vars(plugin).values() if callable(value)]
+
+
+def _seed(content: str) -> int:
+    return int(content[:7], 16)
+
+
+def _all_columns(trials: xr.Dataset) -> str:
+    return fingerprint(trials, [str(name) for name, column in trials.variables.items() if column.dims == ("trial",)])
+
+
+def _about_trials(fitted: Fit) -> Sequence[str]:
+    return bind(fitted.model, fitted.trials).warnings(fitted.params, fitted.trials)
+
+
+def _fit(model: Observer, trials: xr.Dataset, seed: int, options: Record) -> Record:
+    fitted = fit(model, trials, seed, workers=1, **options)
+    record = {"fit": fitted.to_record(), "all_columns": _all_columns(trials), "about_trials": _about_trials(fitted)}
+    # Through JSON, so that a fresh record is the very one that a resumed run would read.
+    return json.loads(to_json(record))
+
+
+def _evidence(fitted: Fit, method: str, seed: int, priors: Any) -> Record:
+    from dynbci.estimation.evidence import log_evidence
+
+    found = log_evidence(fitted, method, seed=seed, priors=priors)
+    return json.loads(to_json({name: getattr(found, name) for name in ("value", "error", "reliable", "warnings")}))

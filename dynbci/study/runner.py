@@ -1,0 +1,166 @@
+"""Fitting every model to every participant."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+import xarray as xr
+from tqdm.auto import tqdm
+
+import dynbci
+from dynbci.comparison.evidences import COMPUTED, checked_method
+from dynbci.comparison.family import Family
+from dynbci.data.trials import split_participants
+from dynbci.errors import InputError
+from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.result import Fit
+from dynbci.study import jobs
+from dynbci.study.pools import Pool, open_pool
+from dynbci.study.result import Estimate, Failure, StudyResult, estimate
+from dynbci.study.store import Store
+
+#: A participant and a model's name.
+Pair = tuple[str, str]
+
+BAR = "{l_bar}{bar}| {elapsed} gone, {remaining} left"
+TIE = 1e-6  # nats: a nested model that is higher by less causes no second search
+SHORTFALL = 0.05  # nats: one that is still higher by more earns a warning
+
+
+def fit_study(
+    trials: xr.Dataset,
+    models: Any,
+    *,
+    store: Store | None = None,
+    seed: int = 0,
+    evidence: str | Sequence[str] = "bic",
+    priors: Any = None,
+    resolution: float = 1.0,
+    effort: int = 1,
+    workers: int | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> StudyResult:
+    """The computing part of `run_study`. Work that `store` holds is not done again, and new work goes there at once."""
+    family, participants = Family.of(models), split_participants(trials)
+    methods = [checked_method(method) for method in ([evidence] if isinstance(evidence, str) else evidence)]
+    if effort not in range(1, 101):
+        raise InputError(f"effort must be a whole number from 1 to 100, not {effort!r}.")
+    if priors is not None and not set(methods) & set(COMPUTED):
+        raise InputError(f"priors bear only on the evidences {', '.join(COMPUTED)}. Ask for one with evidence=.")
+    seed, options = int(checked_seed(seed)), {"resolution": checked_resolution(resolution), "effort": int(effort)}
+    _check_models(family, participants)
+    code = [function for model in family.models.values() for function in jobs.plugin_code(model)]
+    with open_pool(workers, client, scheduler, code) as pool:
+        study = _Study(family, participants, store or Store(), pool, progress)
+        study.fit_alone(seed, options)
+        study.respect_nesting(options)
+        evidences = {method: study.estimate(method, priors) for method in methods if method in COMPUTED}
+    fits = {
+        participant: {
+            name: study.fits[participant, name] for name in family.models if (participant, name) in study.fits
+        }
+        for participant in participants
+    }
+    failures = tuple(sorted(study.failures, key=lambda failure: (failure.participant, failure.model, failure.step)))
+    settings = {"seed": seed, "evidence": methods or ["bic"], **options, "dynbci_version": dynbci.__version__}
+    settings |= {} if priors is None else {"priors": repr(priors)}
+    return StudyResult(trials, family, fits, evidences, failures, settings)
+
+
+def _check_models(family: Family, participants: Mapping[str, xr.Dataset]) -> None:
+    """A model that suits no participant is a mistake in the study, and the user should hear of it before the work."""
+    if not participants:
+        raise InputError("There are no usable trials.")
+    for name, model in family.models.items():
+        problems = []
+        for trials in participants.values():
+            try:
+                bind(model, trials)
+                break
+            except InputError as error:
+                problems.append(error)
+        else:
+            raise InputError(f"The model {name} cannot be fitted to these trials. {problems[0]}") from problems[0]
+
+
+class _Study:
+    """The stages of a study, and the best fits so far with the keys of the jobs that gave them."""
+
+    def __init__(
+        self, family: Family, participants: Mapping[str, xr.Dataset], store: Store, pool: Pool, progress: bool
+    ) -> None:
+        self.family, self.participants, self.store, self.pool = family, participants, store, pool
+        self.progress = progress
+        self.fits: dict[Pair, Fit] = {}
+        self.keys: dict[Pair, str] = {}
+        self.failures: list[Failure] = []
+
+    def fit_alone(self, seed: int, options: Mapping[str, Any]) -> None:
+        todo = {
+            (participant, name): jobs.first_fit(model, trials, seed, options)
+            for participant, trials in self.participants.items()
+            for name, model in self.family.models.items()
+        }
+        self._keep_better(todo, "fit")
+        if not self.fits:
+            raise InputError(f"Every fit failed. {self.failures[0].model}: {self.failures[0].error}")
+
+    def respect_nesting(self, options: Mapping[str, Any]) -> None:
+        """Search again wherever a nested model came out higher, from the smallest models to the largest."""
+        nested = self.family.nested()
+        order = TopologicalSorter(nested)
+        order.prepare()
+        while ready := order.get_ready():
+            todo = {
+                pair: jobs.refit(self.keys[pair], fit, {self.keys[p]: self.fits[p] for p in higher}, options)
+                for pair, fit in self.fits.items()
+                if pair[1] in ready and (higher := self._higher(pair, nested, TIE))
+            }
+            self._keep_better(todo, "refit")
+            order.done(*ready)
+        for pair, fit in self.fits.items():
+            notes = [
+                f"The nested model {other[1]} fits {self.fits[other].log_likelihood - fit.log_likelihood:.2f} nats "
+                "better, and a search from its optimum did not match it. Fit with a higher resolution."
+                for other in self._higher(pair, nested, SHORTFALL)
+            ]
+            self.fits[pair] = replace(fit, warnings=(*fit.warnings, *notes))
+
+    def estimate(self, method: str, priors: Any) -> dict[str, dict[str, Estimate]]:
+        todo = {pair: jobs.evidence(self.keys[pair], fit, method, priors) for pair, fit in self.fits.items()}
+        found: dict[str, dict[str, Estimate]] = {}
+        for (participant, name), record in sorted(self._run(todo, method)):
+            found.setdefault(participant, {})[name] = estimate(record)
+        return found
+
+    def _higher(self, pair: Pair, nested: Mapping[str, list[str]], margin: float) -> list[Pair]:
+        others = [(pair[0], name) for name in nested[pair[1]] if (pair[0], name) in self.fits]
+        return [other for other in others if self.fits[other].log_likelihood > self.fits[pair].log_likelihood + margin]
+
+    def _keep_better(self, todo: Mapping[Pair, jobs.Job], step: str) -> None:
+        for pair, record in self._run(todo, step):
+            fit = jobs.restored_fit(record, self.family.models[pair[1]], self.participants[pair[0]])
+            if pair not in self.fits or fit.log_likelihood > self.fits[pair].log_likelihood:
+                self.fits[pair], self.keys[pair] = fit, todo[pair].key
+
+    def _run(self, todo: Mapping[Pair, jobs.Job], step: str) -> Iterator[tuple[Pair, jobs.Record]]:
+        """Each job's record, from the store or else the pool. The longest go first, so that workers end together."""
+        stored = {pair: record for pair, job in todo.items() if (record := self.store.get(job.key)) is not None}
+        yield from stored.items()
+        waiting = sorted((pair for pair in todo if pair not in stored), key=lambda pair: -todo[pair].cost)
+        if not waiting:
+            return
+        total, title = sum(todo[pair].cost for pair in waiting), f"{step} {{}}/{len(todo)}".format
+        with tqdm(desc=title(len(stored)), total=total, disable=not self.progress, smoothing=0, bar_format=BAR) as bar:
+            for done, outcome in enumerate(self.pool([todo[pair].call for pair in waiting]), len(stored) + 1):
+                pair = waiting[outcome.position]
+                if outcome.error is None:
+                    self.store.put(todo[pair].key, outcome.value)
+                    yield pair, outcome.value
+                else:
+                    self.failures.append(Failure(*pair, step, outcome.error))
+                bar.set_description(title(done), refresh=False)
+                bar.update(todo[pair].cost)

@@ -1,0 +1,77 @@
+"""Study files: a study's data, models and settings in TOML."""
+
+import inspect
+import re
+import runpy
+import tomllib
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dynbci.data.reading import read_trials
+from dynbci.errors import InputError, look_up
+from dynbci.files import StrPath
+
+REFERENCE = re.compile(r"(.+\.py):(\w+)")
+#: The keys at the top of a study file, and the types of their values.
+KEYS: dict[str, Any] = {
+    **dict.fromkeys(("data", "factors", "model", "by", "parameters"), (dict, "a table")),
+    **dict.fromkeys(("seed", "effort"), (int, "a whole number")),
+    "resolution": (int | float, "a number"),
+    "evidence": (str | list, "a name or a list of names"),
+    "priors": (str, '"FILE.py:NAME"'),
+    "rivals": (bool, "true or false"),
+}
+
+
+def read_study_file(path: StrPath) -> dict[str, Any]:
+    """The keywords of `run_study` that a study file sets. Paths in it count from its own folder."""
+    path = Path(path)
+    try:
+        return _keywords(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def plugin_loader(folder: StrPath = ".") -> Callable[[Any], Any]:
+    """A function that replaces each "FILE.py:NAME" in a value by that object. It runs each file once."""
+
+    @cache
+    def run(file: Path) -> dict[str, Any]:
+        try:
+            return runpy.run_path(str(file))
+        except Exception as error:  # the user's code may raise anything
+            raise InputError(f"Cannot run {file}: {type(error).__name__}: {error}") from error
+
+    def load(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: load(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [load(item) for item in value]
+        if not isinstance(value, str) or not (match := REFERENCE.fullmatch(value)):
+            return value
+        defined = {name: item for name, item in run(Path(folder, match[1])).items() if not name.startswith("__")}
+        return look_up(f"name in {match[1]}:", match[2], defined)
+
+    return load
+
+
+def _keywords(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key, value in content.items():
+        kind, words = look_up("key", key, KEYS)
+        if not isinstance(value, kind):
+            raise InputError(f"{key} must be {words}, not {value!r}.")
+    reading = content.pop("data", {})
+    options = dict.fromkeys(["path", *list(inspect.signature(read_trials).parameters)[1:]])
+    for key in reading:
+        look_up("key in [data]", key, options)
+    if misplaced := sorted(content.get("model", {}).keys() & {*KEYS, "sample_durations"}):
+        raise InputError(f"{misplaced[0]} does not belong in [model]. Keys of the whole study go before any table.")
+    keywords = plugin_loader(folder)(content)
+    if "path" in reading:
+        paths = reading.pop("path")
+        if not all(isinstance(item, str) for item in (paths if isinstance(paths, list) else [paths])):
+            raise InputError(f"path in [data] must be text, or a list of paths; not {paths!r}.")
+        keywords["trials"] = [folder / item for item in paths] if isinstance(paths, list) else folder / paths
+    return keywords | {"reading": reading}
