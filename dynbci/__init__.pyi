@@ -1,5 +1,12 @@
+from .comparison.factorial import make_family as make_family
+from .comparison.group import compare as compare
 from .data.design import Design as Design
 from .data.reading import read_trials as read_trials
+from .data.summaries import crossmodal_bias as crossmodal_bias
+from .data.summaries import group_mean as group_mean
+from .data.summaries import rt_by_disparity as rt_by_disparity
+from .data.summaries import unity_by_disparity as unity_by_disparity
+from .data.trials import left_out as left_out
 from .data.trials import split_participants as split_participants
 from .errors import InputError as InputError
 from .estimation.api import log_likelihood as log_likelihood
@@ -20,5 +27,20 @@ from .observers.plugins import LocationPrior as LocationPrior
 from .observers.plugins import Readout as Readout
 from .observers.plugins import Rule as Rule
 from .observers.sampling import SamplingObserver as SamplingObserver
+from .report.explorer import Explorer as Explorer
+from .report.histogram_figures import plot_choices as plot_choices
+from .report.histogram_figures import plot_histogram as plot_histogram
+from .report.html import write_report as write_report
+from .report.participant_figures import plot_errors as plot_errors
+from .report.participant_figures import plot_rt_quantiles as plot_rt_quantiles
+from .report.posterior_figure import plot_evolving_posterior as plot_evolving_posterior
+from .report.predicted import predict_trials as predict_trials
+from .report.study import run_study as run_study
+from .report.style import save_figure as save_figure
+from .report.summary_figures import plot_bias as plot_bias
+from .report.summary_figures import plot_rt as plot_rt
+from .report.summary_figures import plot_unity as plot_unity
+from .study.result import StudyResult as StudyResult
+from .study.result import load_study as load_study
 
 __version__: str

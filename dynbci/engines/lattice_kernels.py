@@ -1,7 +1,7 @@
 """The loops of a lattice belief.
 
 In one column, the log posterior is c(s) + tilt * s, where only the tilt (the reported cue's precision times its mean)
-differs between rows. So the highest cell is always a corner of the upper convex hull of c, and one hull serves all rows.
+differs between rows. So the highest cell is a corner of the upper convex hull of c, and one hull serves all rows.
 """
 
 import numpy as np
