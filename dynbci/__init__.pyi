@@ -1,4 +1,6 @@
 from .comparison.factorial import make_family as make_family
+from .comparison.family import Family as Family
+from .comparison.group import Comparison as Comparison
 from .comparison.group import compare as compare
 from .data.design import Design as Design
 from .data.reading import read_trials as read_trials
