@@ -57,7 +57,9 @@ def study(
 
     keywords = read_study_file(files[0]) if files else {}
     keywords |= {name: value for name, value in options.items() if value not in (None, ())}
-    keywords["reading"] = keywords.get("reading", {}) | reading
+    stored = keywords.setdefault("reading", {})
+    for name, value in reading.items():
+        stored[name] = stored[name] | value if isinstance(value, dict) and isinstance(stored.get(name), dict) else value
     if by:
         given: dict[str, list[str]] = {}
         for name, _, columns in (entry.partition("=") for entry in by):

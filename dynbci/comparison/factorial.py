@@ -131,7 +131,8 @@ def _unsettled(levels: Mapping[str, Keywords], shared: Keywords) -> dict[str, Ke
 
 def _merged(shared: Keywords, levels: Mapping[str, Keywords]) -> Keywords:
     """One cell's keywords. A level overrides what is shared, but columns in `by` add up."""
-    merged, setter = dict(shared), {}
+    merged = dict(shared)
+    setter: dict[str, str] = {}
     by: dict[str, list[str]] = {}
     parameters = dict(shared.get("parameters") or {})
     for factor, level in levels.items():

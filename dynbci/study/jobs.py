@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import xarray as xr
@@ -34,10 +34,20 @@ class Job:
     call: Callable[[], Record]
 
 
-def first_fit(model: Observer, trials: xr.Dataset, seed: int, options: Mapping[str, Any]) -> Job:
+class Participant:
+    """One participant's trials, and their fingerprints, which many models share."""
+
+    def __init__(self, trials: xr.Dataset) -> None:
+        self.trials = trials
+        self.fingerprint = cache(partial(fingerprint, trials))
+        self.all_columns = _all_columns(trials)
+
+
+def first_fit(model: Observer, participant: Participant, seed: int, options: Mapping[str, Any]) -> Job:
     """The model fitted alone, so that no other model or participant bears on it."""
-    columns = [column for names in model.varies_by(Task.of(trials)).values() for column in names]
-    content = digest(fingerprint(trials, columns), model.settings(), seed)
+    trials = participant.trials
+    columns = frozenset(column for names in model.varies_by(Task.of(trials)).values() for column in names)
+    content = digest(participant.fingerprint(columns), model.settings(), seed)
     key = digest("fit", content, options, dynbci.__version__)
     return Job(key, cost(model), partial(_fit, model, trials, _seed(content), dict(options)))
 
@@ -62,12 +72,12 @@ def evidence(key: str, fitted: Fit, method: str, priors: Any) -> Job:
     return Job(digest(method, key, _identity(priors, set())), EVIDENCE_COST * cost(fitted.model), call)
 
 
-def restored_fit(record: Record, model: Observer, trials: xr.Dataset) -> Fit:
+def restored_fit(record: Record, model: Observer, participant: Participant) -> Fit:
     """The fit in a job's record. Columns outside the model do not change a fit, but its warnings speak of them."""
-    fitted = Fit.from_record(record["fit"], trials)
+    fitted = Fit.from_record(record["fit"], participant.trials)
     refinement = {name: getattr(fitted.model, name) for name in ("refinement",) if hasattr(model, name)}
     fitted = replace(fitted, model=replace(model, **refinement))
-    if record["all_columns"] == _all_columns(trials):
+    if record["all_columns"] == participant.all_columns:
         return fitted
     others = [text for text in fitted.warnings if text not in record["about_trials"]]
     return replace(fitted, warnings=(*_about_trials(fitted), *others))

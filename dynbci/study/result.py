@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -224,10 +225,10 @@ def noise_per_second(fit: Fit) -> dict[str, float]:
 def load_study(path: StrPath, plugins: Iterable[Plugin] = ()) -> StudyResult:
     """A saved study. It opens whole without a user's `plugins`; they are needed only to compute with its models."""
     tree, plugins = read_hdf5(path, "study"), tuple(plugins)
-    study, trials = json.loads(tree.attrs["study"]), restored(tree["trials"].to_dataset(inherit=False))
+    study, trials = json.loads(tree.attrs["study"]), restored(tree.children["trials"].to_dataset(inherit=False))
     parts = split_participants(trials)
     fits: dict[str, dict[str, Fit]] = {participant: {} for participant in parts}
-    columns = (tree[name].values.tolist() for name in ("participant", "model", "records/record"))
+    columns = (np.asarray(tree[name]).tolist() for name in ("participant", "model", "records/record"))
     for participant, name, record in zip(*columns, strict=True):
         fits[participant][name] = Fit.from_record(json.loads(record), parts[participant], plugins)
     failures = tuple(Failure(**failure) for failure in study["failures"])
@@ -236,7 +237,7 @@ def load_study(path: StrPath, plugins: Iterable[Plugin] = ()) -> StudyResult:
 
 
 def estimate(record: dict[str, Any]) -> Estimate:
-    return Estimate(**record | {"warnings": tuple(record["warnings"])})
+    return Estimate(record["value"], record["error"], record["reliable"], tuple(record["warnings"]))
 
 
 def _each(evidences: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:

@@ -92,16 +92,16 @@ class _Study:
     def __init__(
         self, family: Family, participants: Mapping[str, xr.Dataset], store: Store, pool: Pool, progress: bool
     ) -> None:
-        self.family, self.participants, self.store, self.pool = family, participants, store, pool
-        self.progress = progress
+        self.family, self.store, self.pool, self.progress = family, store, pool, progress
+        self.participants = {name: jobs.Participant(trials) for name, trials in participants.items()}
         self.fits: dict[Pair, Fit] = {}
         self.keys: dict[Pair, str] = {}
         self.failures: list[Failure] = []
 
     def fit_alone(self, seed: int, options: Mapping[str, Any]) -> None:
         todo = {
-            (participant, name): jobs.first_fit(model, trials, seed, options)
-            for participant, trials in self.participants.items()
+            (who, name): jobs.first_fit(model, participant, seed, options)
+            for who, participant in self.participants.items()
             for name, model in self.family.models.items()
         }
         self._keep_better(todo, "fit")

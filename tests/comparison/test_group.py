@@ -94,7 +94,7 @@ def test_equally_good_rules_get_no_winner_though_the_joint_method_invents_one():
         assert compare(table, levels=cells["rule"]).table.loc[4, "pxp"] > 0.95
         assert compare_jointly(table, cells)["rule"].table.loc[4, "pxp"] > 0.95
     assert invented == 0
-    assert joint > 12
+    assert joint == 26  # the figure in docs/comparison.md
 
 
 @pytest.mark.parametrize("bad", [np.nan, -np.inf, None, "failed"])

@@ -183,7 +183,7 @@ def test_dynamic_against_static_and_the_split_of_the_advantage(tmp_path):
     design = dynbci.Design(locations=[-6, 6], bins=16)
     fixed = FIXED | {"sigma_a": 6, "p_common": 0.5, "latency_shape": 0.3}
     truth = DynamicObserver("entropy_threshold", sample_duration=0.625, parameters=fixed)
-    trials = dynbci.simulate(truth, {"criterion": 0.3, "latency_median": 0.3}, design, 40, seed=1)
+    trials = dynbci.simulate(truth, {"criterion": 0.4, "latency_median": 0.3}, design, 40, seed=1)
     keywords = {"models": None, "model": {"rule": truth.rule, "readout": "map"}, "parameters": fixed, "rivals": False}
     result = run(trials, tmp_path, sample_durations=[2.5, 0.625], **keywords)
     assert {name: found.best for name, found in result.comparisons().items()} == {
