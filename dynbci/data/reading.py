@@ -1,34 +1,274 @@
-"""From a lab's files to trials."""
+"""From a lab's files or tables to trials."""
 
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from dynbci.data.task import DEFAULT_WINDOW, Task
-from dynbci.data.trials import make_trials
+from dynbci.data import responses, variables
+from dynbci.data.cells import Cells, Mask
+from dynbci.data.columns import NAMES, ColumnMap, column_option, listed
+from dynbci.data.gathering import Ledger, gather
+from dynbci.data.task import RESPONSES, Task, finite_numbers, tasks_to_json
+from dynbci.data.trials import CANONICAL, FILTERED, make_trials, rows_by_participant, split_participants
+from dynbci.errors import InputError, look_up
+
+#: The BCI Toolbox's file without a header.
+LAYOUTS = {"bcitoolbox": {"s_v": 1, "s_a": 2, "response_v": 3, "response_a": 4}}
 
 
-def read_trials(source: Any, *, window: float | None = None, bins: int = 64, buttons: Any = None) -> xr.Dataset:
-    """Trials from a tidy table or CSV file."""
-    table = source.copy() if isinstance(source, pd.DataFrame) else pd.read_csv(source, dtype={"participant": str})
-    table["participant"] = table["participant"].astype(str) if "participant" in table else "1"
-    if "n_right" in table:
-        right, total = table.pop("n_right"), table.pop("n_trials")
-        table = pd.concat([table.assign(response=1, count=right), table.assign(response=-1, count=total - right)])
-    table["response"] = table["response"].astype(object).replace({"left": -1, "right": 1})
-    table = table.astype({name: float for name in ("s_a", "s_v", "response", "rt", "same", "count") if name in table})
-    values = np.unique(table[["s_a", "s_v", "response"]].to_numpy())
-    values = values[~np.isnan(values)]
-    kind = "side" if "report" not in table else "buttons" if buttons is not None or len(values) < 30 else "continuous"
-    task = Task(
-        response=kind,
-        buttons=tuple(values if buttons is None else buttons) if kind == "buttons" else (),
-        response_range=(values[0], values[-1]),
-        window=window or DEFAULT_WINDOW,
-        bins=bins,
-    )
-    text = table.select_dtypes(exclude="number").columns
-    table[text] = table[text].fillna("")
-    return make_trials({name: table[name].to_numpy() for name in table}, task)
+class ReadingWarning(UserWarning):
+    """Something that was decided or left out while reading. `dynbci check` lists these too."""
+
+
+def read_trials(
+    source: Any,
+    *,
+    columns: ColumnMap | None = None,
+    values: Mapping[str, Mapping[Any, Any]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    where: str | Sequence[str] | Mapping[str, Any] = (),
+    rt_unit: str | None = None,
+    response: str | None = None,
+    buttons: Any = None,
+    keys: str | Sequence[str] | None = None,
+    first_button: int | None = None,
+    response_range: Sequence[float] | None = None,
+    window: float | None = None,
+    bins: int | None = None,
+    late: str | None = None,
+    layout: str | None = None,
+    sheet: str | None = None,
+    variable: str | None = None,
+    name_pattern: str | None = None,
+    encoding: str | None = None,
+    decimal_comma: bool = False,
+) -> xr.Dataset:
+    """Read trials, and work out their task. What is unclear is an error that names the option to settle it.
+
+    Args:
+        source: A CSV, TSV, JSON, Excel or MATLAB file; a folder, a pattern or a list of files; a DataFrame; or trials.
+        columns: Which column holds what, by name or by number from 1: `{"s_a": "sound", "rt": 6}`. Common names need
+            no entry. "" means that no column holds it: `{"rt": ""}` reads choices only.
+        values: What codes mean, per column: `{"report": {"1": "A", "2": "V"}}`. A code that means "" is empty.
+        constants: Columns that the source lacks and that never change: `{"report": "A"}`.
+        where: Conditions that rows must meet, in the source's own values: `["block > 1", "phase == test,retest"]`.
+        rt_unit: "s" or "ms", when the header does not say.
+        response: "buttons", "continuous", "side" (left/right) or "none" (unity judgments alone).
+        buttons: The buttons' locations. By default the stimulus locations, or else the responses that occur.
+        keys: The keys of the buttons from left to right, when responses are keys: "a s d f".
+        first_button: The number of the leftmost button, when responses are button numbers.
+        response_range: The ends of a continuous scale. By default each participant's range of stimuli and responses.
+        window: The RT histogram's length in seconds. By default 2.5, or more if over 3% of the RTs are longer.
+        bins: The number of RT bins; 64 by default.
+        late: "censored" (the default) scores late and missed trials. "removed" is for data that no longer hold them.
+        layout: "bcitoolbox" for that toolbox's four columns without a header.
+        sheet: A workbook's sheet, or "*" for all of them.
+        variable: The MATLAB variable that holds the trials. Dots lead into structs.
+        name_pattern: A regular expression that finds the participant in each file's name.
+        encoding: The encoding of text files that are not UTF-8, UTF-16 or Windows-1252.
+        decimal_comma: Read "1,234" as 1.234, even if nothing else in the column shows that.
+    """
+    for name, mapping in (("columns", columns), ("values", values), ("constants", constants)):
+        if not isinstance(mapping, Mapping | None):
+            raise InputError(f"{name} must map column names to settings, not be {mapping!r:.60}.")
+    for name, choice, known in (("rt_unit", rt_unit, ("s", "ms")), ("response", response, RESPONSES)):
+        if choice is not None:
+            look_up(name, choice, dict.fromkeys(known))
+    keys, first_button, response = _button_options(keys, first_button, response, buttons)
+    if buttons is not None:
+        buttons = np.array(Task(buttons=finite_numbers("buttons", buttons)).buttons)
+    if response_range is not None:
+        response_range = Task("continuous", response_range=response_range).response_range  # type: ignore[arg-type]
+    axis = {name: value for name, value in (("window", window), ("bins", bins), ("late", late)) if value is not None}
+
+    ledger, earlier = Ledger(), {}
+    if isinstance(source, xr.Dataset) and "task" in source.attrs:
+        ledger, earlier = Ledger.of(source), _earlier_tasks(source)
+    base = replace(next(iter(earlier.values()), Task("none")), **axis)  # type: ignore[arg-type]
+    named = {**(look_up("layout", layout, LAYOUTS) if layout else {}), **(columns or {})}
+    cells = gather(source, named, constants or {}, sheet, variable, name_pattern, encoding, decimal_comma)
+    _select_rows(cells, ledger, where, values or {}, layout)
+
+    data = _read_variables(cells, ledger, response, keys, rt_unit)
+    side = "report" not in data
+    if "rt" in data and not side and window is None and not earlier:
+        weight = data.get("count", np.ones(len(cells)))
+        base = replace(base, window=variables.choose_window(data["rt"], weight, ledger.notes))
+    data = _usable(cells, ledger, data, base)
+    participants = rows_by_participant(data["participant"])
+
+    if side:
+        tasks = {"": Task("side", timed=False)}
+    elif participants.keys() <= earlier.keys() and response is None and response_range is None:
+        tasks = {name: replace(earlier[name], **axis) for name in participants}  # type: ignore[arg-type]
+        for name, task in tasks.items():
+            if task.response == "buttons":
+                responses.press(cells, data, participants[name], np.array(task.buttons), None)
+    else:
+        if (data["report"] == "").all():
+            response = "none"
+        response = response or ("continuous" if response_range else responses.response_kind(cells, data, participants))
+        if response == "buttons":
+            found = responses.find_buttons(cells, data, participants, buttons, first_button, keys)
+            tasks = {name: replace(base, response=response, buttons=own) for name, own in found.items()}
+        else:
+            spans = {
+                name: responses.scale_range(cells, data, own, response_range) for name, own in participants.items()
+            }
+            tasks = {
+                name: replace(base, response=response, buttons=(), response_range=own) for name, own in spans.items()
+            }
+    present = {"timed": "rt" in data and not side, "unity": "same" in data, "both": "response_other" in data}
+    tasks = {name: replace(task, **present) for name, task in tasks.items()}  # type: ignore[arg-type]
+
+    data |= {name: cells.other(name) for name in cells.table if name not in NAMES}
+    if "n_right" in data:
+        data = _one_row_per_side(data)
+    order = [*(name for name in CANONICAL if name in data), *(name for name in data if name not in CANONICAL)]
+    trials = make_trials({name: data[name] for name in order}, base)
+    trials.attrs = {"task": tasks_to_json(tasks), "left_out": ledger.to_json(), "notes": json.dumps(ledger.all_notes())}
+    for message in ledger.warnings():
+        warnings.warn(message, ReadingWarning, stacklevel=2)
+    return trials
+
+
+def _button_options(keys: Any, first: Any, response: str | None, buttons: Any) -> tuple[Any, int | None, str | None]:
+    if first is not None and (keys is not None or not isinstance(first, int | np.integer)):
+        raise InputError("first_button must be a whole number, and does not go with keys.")
+    if keys is not None:
+        keys, first = keys.split() if isinstance(keys, str) else list(keys), 0
+        if len({str(key).lower() for key in keys}) < max(len(keys), 2):
+            raise InputError(f"keys must name two or more different keys, as in 'a s d f', not: {listed(keys)}.")
+    if first is None and buttons is None:
+        return None, None, response
+    if response not in (None, "buttons"):
+        raise InputError(f"buttons, keys and first_button do not go with response={response!r}; use a value map.")
+    return keys, first, "buttons"
+
+
+def _earlier_tasks(trials: xr.Dataset) -> dict[str, Task]:
+    try:
+        return {name: Task.of(own) for name, own in split_participants(trials).items()}
+    except (InputError, KeyError):  # Participants were renamed or dropped, so their tasks are worked out again.
+        return {}
+
+
+def _select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, Any], layout: str | None) -> None:
+    """Apply the filter and the value maps, and drop the rows that are no trials."""
+    variables.require(cells, "s_v" if "s_v" in cells else "s_a", "the auditory stimulus", _headerless_hint(cells))
+    if layout and len(cells.sheets[0].headers) != len(LAYOUTS[layout]):
+        raise InputError(f"{cells.source} has {len(cells.sheets[0].headers)} columns, but layout={layout!r} has four.")
+    if isinstance(where, Mapping):
+        wanted = {cells.name_of(name): np.atleast_1d(value).tolist() for name, value in where.items()}
+        tests = {f"{name} == {listed(value)}": cells.among(name, value) for name, value in wanted.items()}
+    else:
+        tests = {
+            str(test): cells.matching(str(test)) for test in (where if isinstance(where, list | tuple) else [where])
+        }
+    maps = {cells.name_of(name): meanings for name, meanings in values.items()}
+    for name, meanings in maps.items():
+        if not isinstance(meanings, Mapping):
+            raise InputError(f"values for {name} must map codes to meanings, not be {meanings!r:.60}.")
+
+    reasons = {f"{FILTERED} {test}": ~met for test, met in tests.items()}
+    ledger.drop(cells, {"": cells.blank(), **reasons})
+    for name in ("s_a", "s_v"):
+        if name in maps:
+            cells.translate(name, maps.pop(name))
+        elif layout and (zero := cells.numbers(name) == 0).any():
+            if (cells.numbers(name) < 0).any():
+                problem = (
+                    "is an absent stimulus to the BCI Toolbox, but may be a location here. If it is absent, pass "
+                    f"values={{{name!r}: {{0: ''}}}} (--value {name}:0=). If not, pass columns={LAYOUTS[layout]} "
+                    "(--column) in place of layout."
+                )
+                cells.fail(zero, name, problem)
+            cells.translate(name, {0: ""})
+            ledger.notes.append("A stimulus of 0 is read as absent, as in the BCI Toolbox.")
+    ledger.drop(cells, {"no stimulus": cells.empty("s_a") & cells.empty("s_v")})
+    for name, meanings in maps.items():
+        cells.translate(name, meanings)
+    if "participant" in maps:
+        ledger.rename(maps["participant"])
+
+
+def _headerless_hint(cells: Cells) -> str:
+    if cells.sheets[0].headers != ["1", "2", "3", "4"]:
+        return ", by name or by number"
+    return ", or pass layout='bcitoolbox' (--layout bcitoolbox) for the BCI Toolbox's four columns"
+
+
+def _read_variables(cells: Cells, ledger: Ledger, kind: str | None, keys: Any, unit: str | None) -> variables.Variables:
+    data: variables.Variables = {"participant": cells.texts("participant")}
+    cells.refuse(data["participant"] == "", "participant", "names no participant.")
+    data |= {name: cells.numbers(name) for name in ("s_a", "s_v")}
+    if kind == "side" or (kind is None and variables.is_left_right(cells)):
+        variables.require(cells, "s_a", "the auditory stimulus")
+        cells.refuse(np.isnan(data["s_a"]), "s_a", "leaves no sound to judge as left or right.")
+        data |= variables.read_sides(cells)
+        if "s_v" not in cells:
+            ledger.notes.append(f"No column gives a visual stimulus. If one does, pass {column_option('s_v')}.")
+        if (data["s_v"] < 0).any():
+            ledger.notes.append(
+                "In a left/right task s_v places a pair of lights, one on each side; its sign is ignored."
+            )
+    else:
+        for name, sense in (("s_a", "auditory"), ("s_v", "visual")):
+            absent = f", or if there was none, pass constants={{{name!r}: ''}} (--set {name}=)"
+            variables.require(cells, name, f"the {sense} stimulus", absent)
+        if kind == "none":
+            variables.require(cells, "same", "the unity judgment")
+            cells.table = cells.table.drop(columns=[n for n in cells.table if n in NAMES and n.startswith("re")])
+        data |= variables.read_reports(cells, data["s_a"], data["s_v"], keys, ledger.notes)
+    if "count" in cells:
+        data["count"] = variables.read_count(cells)
+    if "rt" in cells and not cells.empty("rt").all():
+        data["rt"] = variables.read_rt(cells, _answered(data), data["participant"], unit, ledger.notes)
+    elif "rt" in cells:
+        ledger.notes.append("The RT column is empty, so these are choices only.")
+    return data
+
+
+def _answered(data: variables.Variables) -> Mask:
+    if "n_right" in data:
+        return data["n_trials"] > 0
+    if "same" in data:
+        return ~np.isnan(np.where(data["report"] == "", data["same"], data["response"]))
+    return ~np.isnan(data["response"])
+
+
+def _usable(cells: Cells, ledger: Ledger, data: variables.Variables, task: Task) -> variables.Variables:
+    """Leave out what no likelihood can score. With RTs a missed trial stays, because it counts as late."""
+    answered = _answered(data)
+    reasons = {"no response": ~answered}
+    if timed := "rt" in data and "report" in data:
+        if task.late == "censored":
+            unasked = data["report"] == ""
+            reasons["no response"] = ~answered & unasked & (np.isnan(data["s_a"] + data["s_v"]) | ("same" not in data))
+        else:
+            reasons[f"RT of {task.window:g} s or more"] = data["rt"] >= task.window
+        reasons["a response but no RT"] = answered & np.isnan(data["rt"])
+    if not answered.any() and not (timed and len(cells) < 20):
+        reasons["no response"] = ~answered
+    kept = ledger.drop(cells, reasons)
+    data = {name: column[kept] for name, column in data.items()}
+    if timed:
+        if missed := int(np.isnan(data["rt"]).sum()):
+            ledger.notes.append(f"Missed responses are kept and scored as late ({missed:,} of {len(cells):,} trials).")
+        if len(cells) >= 20 and not (data["rt"] < task.window).any():
+            raise InputError(f"{cells.source}: no RT is inside the window of {task.window:g} s. Pass a longer window.")
+    return data
+
+
+def _one_row_per_side(data: variables.Variables) -> variables.Variables:
+    right, total = data.pop("n_right"), data.pop("n_trials")
+    count = np.column_stack([right, total - right]).ravel()
+    return {name: np.repeat(column, 2) for name, column in data.items()} | {
+        "response": np.tile([1.0, -1.0], len(right)),
+        "count": count,
+    }

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from dynbci.data.task import Task
 from dynbci.errors import InputError
 
+#: How the reason starts for rows that the user's own filter left out.
+FILTERED = "does not meet"
 #: The variables that dynbci gives a meaning to. Trials may hold any others.
 CANONICAL = ("participant", "s_a", "s_v", "report", "response", "rt", "same", "response_other", "count")
 
@@ -25,16 +27,20 @@ def make_trials(columns: Mapping[str, NDArray[Any]], task: Task) -> xr.Dataset:
     return xr.Dataset(variables, attrs={"task": task.to_json(), "left_out": "[]"})
 
 
+def rows_by_participant(participant: NDArray[Any]) -> dict[str, NDArray[np.intp]]:
+    codes, names = pd.factorize(participant)
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(map(str, names), rows, strict=False))
+
+
 def split_participants(trials: xr.Dataset) -> dict[str, xr.Dataset]:
     """Each participant's trials, in order of first appearance."""
     Task.of(trials.isel(trial=slice(1)) if isinstance(trials, xr.Dataset) else trials)
-    codes, names = pd.factorize(trials["participant"].values)
-    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     omitted: dict[str, list[Any]] = {}
     for entry in json.loads(trials.attrs.get("left_out", "[]")):
         omitted.setdefault(entry[0], []).append(entry)
     parts = {}
-    for name, own in zip(map(str, names), rows, strict=False):
+    for name, own in rows_by_participant(trials["participant"].values).items():
         part = trials.isel(trial=own)
         parts[name] = part.assign_attrs(task=Task.of(part).to_json(), left_out=json.dumps(omitted.get(name, [])))
     return parts
@@ -80,5 +86,6 @@ def level_label(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        return f"{float(value) + 0.0:.12g}"
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 2**53 else f"{number:.12g}"
     return str(value)

@@ -1,0 +1,102 @@
+"""The options of `read_trials`, for every command that reads trials."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals or not name.strip():
+        raise click.BadParameter(f"{text!r} needs the form NAME=VALUE.")
+    return name.strip(), value.strip()
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    return dict(map(_pair, texts))
+
+
+def _value_maps(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    maps: dict[str, dict[str, str]] = {}
+    for text in texts:
+        columns, colon, pairs = text.partition(":")
+        if not colon:
+            raise click.BadParameter(f"{text!r} needs the form COLUMN:CODE=MEANING,CODE=MEANING.")
+        for column in columns.split(","):
+            maps.setdefault(column.strip(), {}).update(map(_pair, pairs.split(",")))
+    return maps
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is no list of numbers, such as -9,0,9.") from None
+
+
+#: Each keyword of `read_trials`: its flag, its help, and click's other settings.
+OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "columns": (
+        "--column",
+        "Which column holds what, by name or number: s_a=sound_pos. 'rt=' ignores RTs. Repeatable.",
+        {"metavar": "NAME=COLUMN", "multiple": True, "callback": _pairs},
+    ),
+    "values": (
+        "--value",
+        "What codes mean: report:1=A,2=V. 'response:99=' makes 99 empty. Repeatable.",
+        {"metavar": "COLUMN:CODE=MEANING,...", "multiple": True, "callback": _value_maps},
+    ),
+    "constants": (
+        "--set",
+        "A column that the file lacks: report=A. Repeatable.",
+        {"metavar": "NAME=VALUE", "multiple": True, "callback": _pairs},
+    ),
+    "where": (
+        "--where",
+        "Keep the rows that meet this: 'block > 1', 'participant == 1,2'. Repeatable.",
+        {"metavar": "CONDITION", "multiple": True, "callback": lambda context, option, texts: list(texts)},
+    ),
+    "rt_unit": ("--rt-unit", "The unit of RTs, if the header does not say.", {"type": click.Choice(["s", "ms"])}),
+    "response": (
+        "--response",
+        "The kind of response, if it is not evident.",
+        {"type": click.Choice(["buttons", "continuous", "side", "none"])},
+    ),
+    "buttons": ("--buttons", "The buttons' locations: -9,0,9.", {"metavar": "LIST", "callback": _numbers}),
+    "keys": ("--keys", "The buttons' keys from left to right: 'a s d f'.", {"metavar": "KEYS"}),
+    "first_button": ("--first-button", "Responses are button numbers, and this is the leftmost.", {"type": int}),
+    "response_range": (
+        "--response-range",
+        "The ends of a continuous scale.",
+        {"metavar": "LOW,HIGH", "callback": _numbers},
+    ),
+    "window": ("--window", "Length of the RT histogram in seconds. [default: 2.5, or as needed]", {"type": float}),
+    "bins": ("--bins", "Number of RT bins. [default: 64]", {"type": int}),
+    "late": (
+        "--late",
+        "'removed' if late and missed trials were taken out of the data. [default: censored]",
+        {"type": click.Choice(["censored", "removed"])},
+    ),
+    "layout": ("--layout", "Four columns without a header.", {"type": click.Choice(["bcitoolbox"])}),
+    "sheet": ("--sheet", "The sheet of a workbook, or '*' for all.", {"metavar": "NAME"}),
+    "variable": ("--variable", "The MATLAB variable that holds the trials.", {"metavar": "NAME"}),
+    "name_pattern": ("--name-pattern", "Finds the participant in file names: 's\\d+'.", {"metavar": "REGEX"}),
+    "encoding": ("--encoding", "For text that is not UTF-8, UTF-16 or Windows-1252.", {"metavar": "NAME"}),
+    "decimal_comma": ("--decimal-comma", "Read 1,234 as 1.234.", {"is_flag": True, "default": None}),
+}
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to a command's function, which gets those that were given as one dict, `reading`."""
+
+    @functools.wraps(command)
+    def with_reading(*args: Any, **kwargs: Any) -> Any:
+        given = {keyword: kwargs.pop(f"reading_{keyword}") for keyword in OPTIONS}
+        reading = {keyword: value for keyword, value in given.items() if value not in (None, [], {})}
+        return command(*args, reading=reading, **kwargs)
+
+    for keyword, (flag, text, settings) in reversed(OPTIONS.items()):
+        click.option(flag, f"reading_{keyword}", help=text, **settings)(with_reading)
+    return with_reading

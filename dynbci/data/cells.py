@@ -1,0 +1,217 @@
+"""The rows of all sheets under common names. Every cell can be traced to its file, row and column."""
+
+import operator
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dynbci.data.columns import find_column, listed
+from dynbci.data.sheets import Sheet
+from dynbci.data.trials import level_label
+from dynbci.errors import InputError
+from dynbci.files import FORMULA_STARTS
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Texts = NDArray[np.object_]
+
+#: How programs write an empty cell. "None" and "[]" are empty only where a number or a response belongs.
+EMPTY = {"", "n/a", "N/A", "NA", "NaN", "nan", "null", "NULL", "undefined", "<undefined>", "<missing>"}
+NO_VALUE = {word.lower() for word in EMPTY} | {"none", "[]"}
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+
+
+def clean(cell: Any) -> str:
+    """A cell as text, without padding and without the apostrophe that guards a formula."""
+    text = unicodedata.normalize("NFC", level_label(cell)).strip()
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def _unwrapped(text: str) -> str:
+    """PsychoPy writes a single key or RT as a list of one."""
+    return text[1:-1].strip("'\"") if text[:1] == "[" and text[-1:] == "]" and ", " not in text else text
+
+
+def _number(text: str) -> float | None:
+    """The number in `text`: NaN if it is empty, None if it is something else."""
+    text = _unwrapped(text)
+    if text.lower() in NO_VALUE:
+        return np.nan
+    try:
+        return None if "_" in text else float(text.replace("\u2212", "-").replace(",", "."))
+    except ValueError:
+        return None
+
+
+def code(cell: Any) -> str:
+    """A cell as value maps and filters compare it: "1.0" equals 1, and case does not matter."""
+    text = _unwrapped(clean(cell))
+    number = _number(text)
+    return text.lower() if number is None else level_label(number)
+
+
+class Cells:
+    """Sheets stacked into one table, with `positions` naming each sheet's columns."""
+
+    def __init__(self, sheets: Sequence[Sheet], positions: Sequence[Mapping[str, int]], decimal_comma: bool) -> None:
+        self.sheets, self.positions, self.decimal_comma = sheets, positions, decimal_comma
+        parts = [
+            sheet.cells[list(named.values())].set_axis(list(named), axis=1).assign(**sheet.added)
+            for sheet, named in zip(sheets, positions, strict=True)
+        ]
+        self.table = pd.concat(parts, ignore_index=True)
+        self.sheet = np.repeat(np.arange(len(sheets)), [len(part) for part in parts])
+        self.row = np.concatenate([part.index for part in parts])
+        self.source = sheets[0].source + (f" and {len(sheets) - 1} more" if len(sheets) > 1 else "")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def keep(self, rows: Mask) -> None:
+        if not rows.all():
+            self.table, self.sheet, self.row = self.table[rows], self.sheet[rows], self.row[rows]
+
+    def refuse(self, rows: Mask, name: str, problem: str) -> None:
+        """Raise an error about the first of `rows`, if there is any."""
+        if rows.any():
+            self.fail(rows, name, problem)
+
+    def fail(self, rows: Mask, name: str, problem: str) -> NoReturn:
+        first = int(np.argmax(rows))
+        sheet, position = self.sheets[self.sheet[first]], self.positions[self.sheet[first]].get(name)
+        header = name if position is None else sheet.headers[position]
+        cell = self.table[name].iloc[first] if position is None and name in self else ""
+        text = clean(cell if position is None else sheet.cells.at[self.row[first], position])
+        others = f" ({rows.sum():,} rows in all)" if rows.sum() > 1 else ""
+        place = f"{sheet.source}, row {self.row[first]}, column {header!r}{others}"
+        raise InputError(f"{place}: {f'{text!r:.60}' if text else 'the empty cell'} {problem}")
+
+    def name_of(self, wanted: str) -> str:
+        """The name of a column that a user gives by this name or by its header."""
+        for name in (wanted, str(wanted).lower()):
+            if name in self:
+                return name
+        position = find_column(wanted, self.sheets[0].headers, self.sheets[0].source)
+        return next(name for name, own in self.positions[0].items() if own == position)
+
+    def _distinct(self, name: str) -> tuple[NDArray[np.intp], Texts]:
+        try:
+            index, distinct = pd.factorize(self.table[name].to_numpy(), use_na_sentinel=False)
+        except TypeError:  # Lists in cells
+            index, distinct = pd.factorize(self.table[name].map(str).to_numpy())
+        return index, distinct
+
+    def texts(self, name: str, convert: Any = clean) -> Texts:
+        index, distinct = self._distinct(name)
+        return np.array([convert(cell) for cell in distinct], dtype=object)[index]
+
+    def empty(self, name: str) -> Mask:
+        if name not in self:
+            return np.ones(len(self), dtype=bool)
+        parsed, bad = self._parse(name, strict=False)
+        return np.isnan(parsed) & ~bad
+
+    def blank(self) -> Mask:
+        """The rows with nothing in them, such as spacers and the padding of a matrix."""
+        rows = np.ones(len(self), dtype=bool)
+        for name in {name for named in self.positions for name in named}.difference(*(s.added for s in self.sheets)):
+            column = self.table[name][rows]
+            rows[rows] = (column.isna() | (column == "")).to_numpy(bool, na_value=True)
+        return rows
+
+    def _parse(self, name: str, strict: bool) -> tuple[Floats, Mask]:
+        """The column's numbers, and the rows that hold something else."""
+        if self.table[name].dtype.kind in "biuf":
+            column = self.table[name].to_numpy(float, na_value=np.nan)
+            return column, np.zeros(len(column), dtype=bool)
+        index, distinct = self._distinct(name)
+        try:
+            if "_" not in "".join(distinct):  # Python reads 1_01 as 101.
+                return np.where(distinct == "", "nan", distinct).astype(float)[index], np.zeros(len(index), dtype=bool)
+        except (TypeError, ValueError):
+            pass
+        texts = [cell.strip() if isinstance(cell, str) else _exact(cell) for cell in distinct]
+        parsed = [_number(text) for text in texts]
+        commas = [text for text, number in zip(texts, parsed, strict=True) if "," in text and number is not None]
+        if strict and commas and not self.decimal_comma and all(map(_THOUSANDS.fullmatch, commas)):
+            remedy = "Pass decimal_comma=True (--decimal-comma), or save the file without thousands separators."
+            self.fail(np.array(["," in text for text in texts])[index], name, f"can be read in two ways. {remedy}")
+        return np.array(parsed, dtype=float)[index], np.array([number is None for number in parsed], dtype=bool)[index]
+
+    def numbers(self, name: str, remedy: str = "") -> Floats:
+        """A column of finite numbers, with NaN for empty cells and for a column that is not there."""
+        if name not in self:
+            return np.full(len(self), np.nan)
+        parsed, bad = self._parse(name, strict=True)
+        self.refuse(bad, name, f"is not a number. {remedy or 'Correct it, or ' + values_option(name)}")
+        self.refuse(np.isinf(parsed), name, "is not a finite number.")
+        return parsed + 0.0
+
+    def words(self, name: str, meanings: Mapping[str, Any], expected: str) -> Texts:
+        """The meaning of every cell."""
+        found = self.texts(name, lambda cell: meanings.get(code(cell)))
+        self.refuse(
+            pd.isna(found) & ~self.empty(name), name, f"is not {expected}. To translate codes, {values_option(name)}"
+        )
+        return found
+
+    def other(self, name: str) -> NDArray[Any]:
+        """Any other column: numbers if that loses nothing, else text."""
+        if self.table[name].dtype.kind != "b":
+            parsed, bad = self._parse(name, strict=False)
+            if not bad.any() and not any(re.match(r"0\d|[Nn]one", str(cell)) for cell in self._distinct(name)[1][:999]):
+                whole = (parsed % 1 == 0).all() if np.isfinite(parsed).all() else False
+                if not whole or np.abs(parsed).max(initial=0) < 2**53:
+                    return parsed.astype(np.int64) if whole else parsed
+        return self.texts(name, lambda cell: "" if (text := clean(cell)) in EMPTY else text)
+
+    def translate(self, name: str, meanings: Mapping[Any, Any]) -> None:
+        """Apply a value map. One that only marks codes as empty leaves other values; any other must be complete."""
+        table = {code(key): "" if meaning is None else meaning for key, meaning in meanings.items()}
+        codes = pd.Series(self.texts(name, code), dtype=object)
+        known = codes.isin(table).to_numpy()
+        if any(meaning != "" for meaning in table.values()):
+            self.refuse(~known & (codes != "").to_numpy(), name, f"is not in the value map ({listed(meanings)}).")
+        self.table[name] = np.where(known, codes.map(table).to_numpy(object), self.table[name].to_numpy(object))
+
+    def matching(self, condition: str) -> Mask:
+        """The rows that meet a condition such as "block > 1" or "phase == test,retest"."""
+        found = re.fullmatch(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=)\s*(.*?)\s*", condition, re.DOTALL)
+        if not found:
+            raise InputError(f"Cannot read the filter {condition!r}. Write it like 'block > 1' or 'phase == test'.")
+        name, relation, value = self.name_of(found[1]), found[2], found[3]
+        if relation not in _COMPARISONS:
+            inside = self.among(name, [part.strip().strip("'\"") for part in value.split(",")])
+            return ~inside if relation == "!=" else inside
+        limit = _number(value)
+        if limit is None or np.isnan(limit):
+            raise InputError(f"The filter {condition!r} needs one number after {relation}. Give each condition apart.")
+        return _COMPARISONS[relation](self._parse(name, strict=True)[0], limit)
+
+    def among(self, name: str, wanted: Sequence[Any]) -> Mask:
+        codes = pd.Series(self.texts(name, code), dtype=object)
+        present = set(codes.unique())
+        for value in wanted:
+            if code(value) not in present and code(value):
+                raise InputError(
+                    f"The filter names {value!r}, but {name} in {self.source} holds only: "
+                    f"{listed(pd.unique(self.texts(name)), 12)}."
+                )
+        return codes.isin({code(value) for value in wanted}).to_numpy()
+
+
+def _exact(cell: Any) -> str:
+    return repr(float(cell)) if isinstance(cell, float) else level_label(cell)
+
+
+def values_option(name: str) -> str:
+    return f"pass values={{{name!r}: {{CODE: MEANING}}}} (--value {name}:CODE=MEANING)."

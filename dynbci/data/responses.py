@@ -1,0 +1,244 @@
+"""What kind of response the trials hold, and each participant's buttons or range."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynbci.data.cells import Cells, Floats, Mask
+from dynbci.data.columns import listed
+from dynbci.errors import InputError
+
+Rows = NDArray[np.intp]
+Columns = Mapping[str, NDArray[Any]]
+
+#: Up to FEW distinct responses are buttons, and more than MANY are a scale. In between, the stimuli must tell.
+FEW, MANY = 16, 40
+ASK = "Pass buttons=[...] (--buttons), or response='continuous' (--response continuous)."
+ANSWERS = ("response", "response_other")
+
+
+def _values(columns: Columns, names: Sequence[str], rows: Rows) -> Floats:
+    values = np.concatenate([np.zeros(0), *(columns[name][rows] for name in names if name in columns)])
+    return values[~np.isnan(values)]
+
+
+def _distinct(values: Floats) -> Floats:
+    """Sorted distinct values. Those that differ only by rounding count once."""
+    values = np.unique(values)
+    return values[np.diff(values, prepend=-np.inf) > 1e-6 * np.ptp(values)] if len(values) else values
+
+
+def _snapped(values: Floats, buttons: Floats) -> Floats:
+    """The button that each value stands for, or NaN."""
+    nearest = buttons[np.searchsorted((buttons[1:] + buttons[:-1]) / 2, values).clip(max=len(buttons) - 1)]
+    tolerance = 1e-3 * np.diff(buttons).min() if len(buttons) > 1 else 0
+    return np.where(np.abs(values - nearest) <= tolerance, nearest, np.nan)
+
+
+def _refuse(cells: Cells, columns: Columns, rows: Rows, values: Floats, problem: str) -> None:
+    """Raise an error about the first response in `rows` that is one of `values`."""
+    for name in ANSWERS:
+        if name in columns and len(values):
+            wrong: Mask = np.zeros(len(cells), dtype=bool)
+            wrong[rows] = np.isin(columns[name][rows], values)
+            if "response" not in cells:  # One column per modality
+                heard = (columns["report"] == "A") == (name == "response")
+                cells.refuse(wrong & heard, "response_a", problem)
+                cells.refuse(wrong, "response_v", problem)
+            cells.refuse(wrong, name, problem)
+
+
+def design_groups(columns: Columns, participants: Mapping[str, Rows]) -> list[tuple[list[str], Floats]]:
+    """Participants who share stimulus locations, with those locations.
+
+    Someone with too few trials to have met every location, or who answers at another group's locations, joins it.
+    """
+    own, settled = {}, {}
+    for name, rows in participants.items():
+        locations, seen = np.unique(_values(columns, ("s_a", "s_v"), rows), return_counts=True)
+        if len(locations) <= MANY:
+            own[name] = frozenset(locations.tolist())
+            if seen.min() >= 3:
+                settled[name] = own[name]
+    designs = sorted(dict.fromkeys(settled.values()), key=len)
+    groups: dict[frozenset[float] | None, list[str]] = {}
+    for name, rows in participants.items():
+        needed = own.get(name, frozenset()).union(np.unique(_values(columns, ANSWERS, rows))[: MANY + 1].tolist())
+        fitting = (
+            (design for wanted in (needed, own[name]) for design in designs if wanted <= design) if name in own else ()
+        )
+        groups.setdefault(next(iter(fitting), None), []).append(name)
+    return [
+        (names, _distinct(_values(columns, ("s_a", "s_v"), np.concatenate([participants[name] for name in names]))))
+        for names in groups.values()
+    ]
+
+
+def _kind(responses: Floats, locations: Floats) -> str | None:
+    distinct = len(np.unique(responses))
+    if not distinct:
+        return None
+    if len(locations) <= MANY and np.isfinite(_snapped(responses, locations)).mean() > 0.5 and distinct <= MANY:
+        return "buttons"
+    if distinct <= FEW and len(responses) >= 3 * distinct:
+        return "buttons"
+    if distinct > MANY:  # A dense array of loudspeakers looks like a rounded scale.
+        return None if np.isin(responses, locations).all() else "continuous"
+    return "continuous" if distinct >= 10 and distinct > 0.8 * len(responses) else None
+
+
+def refuse_button_numbers(cells: Cells, columns: Columns, rows: Rows, locations: Floats) -> None:
+    pressed = np.unique(_values(columns, ANSWERS, rows))
+    if not 0 < len(pressed) <= MANY or (pressed % 1).any() or pressed[0] < 0 or np.isin(pressed, locations).all():
+        return
+    numbered = pressed[-1] <= max(len(locations) * (len(locations) <= MANY), len(pressed) + 1)
+    # Counts of flashes are small whole numbers too, but so are their stimuli.
+    if numbered and (locations[0] < max(pressed[0] - 1, 0) or locations[-1] > pressed[-1] + 1):
+        problem = (
+            f"looks like a button number: responses run from {pressed[0]:g} to {pressed[-1]:g}, and stimuli from "
+            f"{locations[0]:g} to {locations[-1]:g}. Pass first_button={min(pressed[0], 1):g} (--first-button) "
+            "to number the buttons from the left, or buttons=[...] (--buttons) if these are their locations."
+        )
+        _refuse(cells, columns, rows, pressed, problem)
+
+
+def response_kind(cells: Cells, columns: Columns, participants: Mapping[str, Rows]) -> str:
+    """Whether responses are "buttons" or "continuous". An unclear case is an error."""
+    kinds, pooled = {}, {}
+    for names, locations in design_groups(columns, participants):
+        rows = np.concatenate([participants[name] for name in names])
+        refuse_button_numbers(cells, columns, rows, locations)
+        pooled[_kind(_values(columns, ANSWERS, rows), locations)] = names[0]
+        kinds |= {_kind(_values(columns, ANSWERS, participants[name]), locations): name for name in names}
+    found = {kind: name for kind, name in (pooled | kinds).items() if kind}
+    if len(found) == 2:
+        raise InputError(
+            f"{cells.source}: the responses of participant {found['buttons']!r} look like buttons, and those of "
+            f"{found['continuous']!r} like a continuous scale. {ASK} If both are right, read them apart with where=."
+        )
+    if not found:
+        responses = np.unique(_values(columns, ANSWERS, np.arange(len(cells))))
+        raise InputError(f"{cells.source}: are the responses ({listed(responses, 8)}) buttons or a scale? {ASK}")
+    return next(iter(found))
+
+
+def infer_buttons(cells: Cells, columns: Columns, rows: Rows, locations: Floats) -> Floats:
+    """The stimulus locations if responses lie on them, pressed or not; otherwise the responses that occur."""
+    responses = _values(columns, ANSWERS, rows)
+    snapped = _snapped(responses, locations) if len(locations) <= MANY else np.full(len(responses), np.nan)
+    on = np.unique(snapped[~np.isnan(snapped)])
+    off, times = np.unique(responses[np.isnan(snapped)], return_counts=True)
+    if not len(off):
+        if len(responses) < 100 or len(on) == len(locations):
+            return locations
+        targets = np.concatenate(
+            [columns[s][rows][columns["report"][rows] == m] for s, m in (("s_a", "A"), ("s_v", "V"))]
+        )
+        targets = np.unique(_snapped(targets, locations))
+        if "response_other" not in columns and len(targets) > 1 and np.isin(on, targets).all():
+            locations = targets  # A location that only the ignored modality took is no button.
+        if 2 * len(on) < len(locations):
+            raise InputError(
+                f"{cells.source}: only {listed(on)} of the locations {listed(locations)} were pressed. {ASK}"
+            )
+        return locations
+
+    rare = times <= max(1, 0.002 * len(responses))
+    mostly_on = np.isnan(snapped).mean() < 0.1
+    usual = np.union1d(locations if mostly_on else on, off[~rare])
+    buttons = np.union1d(usual, off)
+    if len(buttons) > 2 and not _even(buttons):
+        # Uneven buttons are believed if they are a set of their own and all in use, with none far out.
+        gaps = np.diff(buttons)
+        far = buttons[[0, -1]][gaps[[0, -1]] > 4 * np.array([gaps[1:].max(), gaps[:-1].max()])]
+        odd = [value for value in off if len(on) == len(locations) > 2 and _even(usual[usual != value])]
+        strays = off[rare] if rare.any() else off if mostly_on else np.intersect1d([*far, *odd], off)
+    else:
+        strays = off[rare] if mostly_on and rare.all() else off[:0]
+    problem = (
+        f"is not one of the buttons ({listed(np.setdiff1d(usual, strays))}). If it is a button, list them all with "
+        "buttons=[...] (--buttons). If it marks a missed trial, pass values={'response': {CODE: ''}} "
+        "(--value response:CODE=)."
+    )
+    _refuse(cells, columns, rows, strays, problem)
+    return buttons
+
+
+def _even(buttons: Floats) -> bool:
+    gaps = np.diff(buttons)
+    return len(gaps) < 2 or gaps.max() < 1.1 * gaps.min()
+
+
+def press(cells: Cells, columns: Columns, rows: Rows, buttons: Floats, first_button: int | None) -> None:
+    """Set the responses in `rows` to exactly their button's value. With `first_button` they are button numbers."""
+    codes = buttons if first_button is None else np.arange(len(buttons), dtype=float) + first_button
+    responses = _values(columns, ANSWERS, rows)
+    strays = np.unique(responses[np.isnan(_snapped(responses, codes))])
+    hint = ""
+    if first_button is not None:
+        hint = f" They stand at {listed(buttons)}; give other locations with buttons=[...] (--buttons)."
+    elif not (responses % 1).any() and 0 <= responses.min(initial=0) <= responses.max(initial=0) <= len(buttons):
+        hint = " If responses are button numbers, pass first_button=0 or 1 (--first-button)."
+    _refuse(cells, columns, rows, strays, f"is not one of the buttons ({listed(codes)}).{hint}")
+    for name in ANSWERS:
+        if name in columns:
+            answered = rows[~np.isnan(columns[name][rows])]
+            columns[name][answered] = buttons[np.searchsorted(codes, _snapped(columns[name][answered], codes))]
+
+
+def scale_range(cells: Cells, columns: Columns, rows: Rows, given: Sequence[float] | None) -> tuple[float, float]:
+    """The ends of a continuous scale: as given, or the range of one participant's stimuli and responses."""
+    responses, stimuli = _values(columns, ANSWERS, rows), _values(columns, ("s_a", "s_v"), rows)
+    remedy = "If it marks a missed trial, pass values={'response': {CODE: ''}} (--value response:CODE=)."
+    if given is not None:
+        outside = responses[(responses < given[0]) | (responses > given[1])]
+        _refuse(cells, columns, rows, outside, f"is outside response_range ({listed(given)}). {remedy}")
+        return given[0], given[1]
+    if len(responses) >= 10:
+        usual = np.append(stimuli, np.quantile(responses, [0.1, 0.9], method="nearest"))
+        far = responses[np.abs(responses - np.median(usual)) > 6 * np.ptp(usual)]
+        problem = f"lies far from the stimuli and all other responses. {remedy} If it is real, pass response_range."
+        _refuse(cells, columns, rows, far, problem)
+    everything = np.append(stimuli, responses)
+    if not np.ptp(everything):
+        raise InputError(f"{cells.source} has a single location. Pass response_range=(lowest, highest).")
+    return everything.min(), everything.max()
+
+
+def find_buttons(
+    cells: Cells,
+    columns: Columns,
+    participants: Mapping[str, Rows],
+    given: Floats | None,
+    first_button: int | None,
+    keys: Sequence[str] | None,
+) -> dict[str, tuple[float, ...]]:
+    """Each participant's buttons. The responses in `columns` are set to their values."""
+    found = {}
+    stimuli = columns if first_button is None else {name: columns[name] for name in ("s_a", "s_v")}
+    for names, locations in design_groups(stimuli, participants):
+        rows = np.concatenate([participants[name] for name in names])
+        if given is not None:
+            buttons = given
+        elif first_button is None:
+            refuse_button_numbers(cells, columns, rows, locations)
+            buttons = infer_buttons(cells, columns, rows, locations)
+        else:
+            buttons = locations
+            highest = _values(columns, ANSWERS, rows).max(initial=first_button) - first_button
+            # Fewer buttons than locations would put every response in the wrong place.
+            if keys is None and (len(locations) > MANY or (len(rows) >= 100 and highest + 1 < len(locations))):
+                raise InputError(
+                    f"{cells.source}: the button numbers end at {highest + first_button:g}, but there are "
+                    f"{len(locations):,} stimulus locations. Say where the buttons are with buttons=[...] (--buttons)."
+                )
+        if keys is not None and len(keys) != len(buttons):
+            raise InputError(
+                f"There are {len(keys)} keys for {len(buttons)} locations ({listed(buttons, 12)}). "
+                "Say where the keys point with buttons=[...] (--buttons)."
+            )
+        press(cells, columns, rows, buttons, first_button)
+        found |= dict.fromkeys(names, tuple(buttons.tolist()))
+    return found

@@ -1,0 +1,238 @@
+"""From files, folders and tables to sheets: cells under headers, with the row numbers that a user sees."""
+
+import csv
+import glob
+import io
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dynbci.data.columns import ColumnMap, count_known, listed
+from dynbci.data.trials import level_label
+from dynbci.errors import InputError
+
+MAX_ROWS = 10_000_000
+MAX_BYTES = 1_000_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+#: The header must be within this many rows of the top.
+HEADER_ROWS = 60
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass
+class Sheet:
+    """One table. The columns of `cells` are positions in `headers`; its index holds row numbers."""
+
+    source: str
+    headers: list[str]
+    cells: pd.DataFrame
+    #: Who this is if no column says, and other columns that follow from where the table was found.
+    implied: dict[str, str] = field(default_factory=dict)
+    #: Columns with one value that the table itself lacks.
+    added: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, source: str, first_row: int = 1) -> "Sheet":
+        refuse_rows(len(table), source)
+        headers = [level_label(name).strip() or str(i + 1) for i, name in enumerate(table.columns)]
+        cells = table.set_axis(range(len(headers)), axis=1).set_axis(pd.RangeIndex(len(table)) + first_row)
+        return cls(source, headers, cells)
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, source: str) -> "Sheet":
+        return cls.of(pd.DataFrame(matrix).rename(columns=lambda i: i + 1), source)
+
+
+def refuse_rows(rows: int, source: str) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{source} has more than {MAX_ROWS:,} rows, which is the limit. Read it in parts.")
+
+
+def find_files(source: Any) -> list[Path]:
+    """The files meant by a path, a folder, a pattern, or a list of these."""
+    if isinstance(source, list | tuple) and source:
+        return list(dict.fromkeys(path for part in source for path in find_files(part)))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Trials come from a file, a folder, a pattern or a DataFrame, not from {source!r:.60}.")
+    path = Path(source).expanduser()
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        found = _visible(map(Path, glob.glob(str(path), recursive=True)))
+        if not found:
+            raise InputError(f"There is no file {source}.")
+        return found
+    for pattern in ("sub-*/**/*_events.tsv", "sub-*/**/*_beh.tsv", "**/sub-*_events.tsv"):
+        if found := _visible(path.glob(pattern)):
+            return found
+    found = [file for file in _visible(path.iterdir()) if file.suffix.lower() in (".csv", ".tsv", ".mat", *WORKBOOKS)]
+    kinds = sorted({file.suffix.lower() for file in found})
+    if len(kinds) != 1:
+        # Several kinds are often the same trials saved twice.
+        holds = f"{' and '.join(kinds)} files" if kinds else "no CSV, TSV, Excel or MATLAB file"
+        example = path / f"*{kinds[0]}" if kinds else path / "**" / "*.csv"
+        raise InputError(f"The folder {path} holds {holds}. Name the files with a pattern, such as '{example}'.")
+    return found
+
+
+def _visible(paths: Any) -> list[Path]:
+    return sorted(path for path in paths if path.is_file() and not path.name.startswith((".", "~$")))
+
+
+def implied_by_names(paths: Sequence[Path], pattern: str | None) -> Iterator[dict[str, str]]:
+    """What each file's name says: the participant, and in BIDS the task, session and run."""
+    try:
+        finder = re.compile(pattern or "")
+    except re.error as error:
+        raise InputError(f"name_pattern {pattern!r} is no regular expression: {error}.") from error
+    top = os.path.commonpath([path.absolute().parent for path in paths])
+    for path in paths:
+        name = path.absolute().relative_to(top).as_posix()
+        implied = {"participant": name.removesuffix(path.suffix)} | ({"file": name} if len(paths) > 1 else {})
+        if path.name.startswith("sub-"):
+            entities = dict(re.findall(r"([a-z]+)-([^_]+)", path.stem))
+            implied["participant"] = path.stem.split("_")[0]
+            names = {"task": "task", "ses": "session", "run": "run"}
+            implied |= {name: entities[key] for key, name in names.items() if key in entities}
+        if pattern:
+            if not (found := finder.search(name)):
+                raise InputError(f"name_pattern {pattern!r} finds no participant in the file name {name!r}.")
+            implied["participant"] = found[min(finder.groups, 1)]
+        yield implied
+
+
+def read_sheets(path: Path, columns: ColumnMap, sheet: str | None, encoding: str | None) -> list[Sheet]:
+    """The tables in a text file or workbook."""
+    if path.suffix.lower() in WORKBOOKS:
+        return _read_workbook(path, columns, sheet)
+    from bs4 import UnicodeDammit
+
+    # Spreadsheets save UTF-8, UTF-16 with a byte-order mark, or the Western Windows code page.
+    content = path.read_bytes()
+    try:
+        text = (
+            content.decode(encoding)
+            if encoding
+            else UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        ).removeprefix("\ufeff")
+        del content
+        if not text.strip():
+            raise InputError(f"{path} is empty.")
+        if path.suffix.lower() == ".json":
+            return [Sheet.of(_records(json.loads(text)), str(path))]
+        return [_read_delimited(text, str(path), columns)]
+    except InputError:
+        raise
+    except (ValueError, LookupError, csv.Error) as error:
+        cause = str(error).removeprefix("Error tokenizing data. C error: ").strip()
+        raise InputError(f"Cannot read {path} as a table: {cause}.") from error
+
+
+def _records(content: Any) -> pd.DataFrame:
+    rows = content.get("trials") if isinstance(content, dict) else content
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ValueError("JSON must hold a list with one object per row")
+    return pd.DataFrame(rows, dtype=object).map(lambda cell: str(cell) if isinstance(cell, list | dict) else cell)
+
+
+def _header_of(rows: Sequence[Sequence[str]], columns: ColumnMap) -> tuple[int, int, int]:
+    """How many known names the table's first row has, how wide that row is, and its position."""
+    known = [count_known(row, columns) if len(row) > 1 else 0 for row in rows]
+    widths = [sum(map(bool, row)) for row in rows]
+    # Without known names, skip only titles: a first row of data may itself have empty cells.
+    first = int(np.argmax(known)) if max(known) > 1 else next((i for i, width in enumerate(widths) if width > 1), 0)
+    return known[first], widths[first], first
+
+
+def _under_header(grid: pd.DataFrame, source: str, columns: ColumnMap) -> Sheet:
+    """A sheet from a grid whose first row is the header, unless that row holds data."""
+    top = [level_label(cell).strip() for cell in grid.iloc[0]]
+    if count_known(top, columns) < 2 and any(map(_NUMBER.fullmatch, top)):
+        top = [""] * len(top)
+    else:
+        grid = grid.iloc[1:]
+    kept = [i for i, name in enumerate(top) if name or (grid[i].fillna("") != "").any()]
+    width = max(kept, default=0) + 1
+    return Sheet(source, [name or str(i + 1) for i, name in enumerate(top[:width])], grid.iloc[:, :width])
+
+
+def sheet_from_grid(grid: pd.DataFrame, source: str, columns: ColumnMap) -> Sheet:
+    """A sheet from cells that may have titles above the header."""
+    refuse_rows(len(grid), source)
+    *_, first = _header_of(grid.head(HEADER_ROWS).map(level_label).to_numpy().tolist(), columns)
+    return _under_header(grid.set_axis(pd.RangeIndex(len(grid)) + 1).iloc[first:], source, columns)
+
+
+def _read_delimited(text: str, source: str, columns: ColumnMap) -> Sheet:
+    refuse_rows(text.count("\n") - HEADER_ROWS, source)
+    if text.count("\0", 0, 1000) > 50:
+        raise InputError(f"{source} is no text file. dynbci reads CSV, TSV, JSON, Excel and MATLAB (.mat) files.")
+    start = text[:1_000_000]
+
+    def top(separator: str) -> list[list[str]]:
+        reader = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
+        try:
+            return [[cell.strip() for cell in row] for row in islice(reader, HEADER_ROWS)]
+        except csv.Error:  # An open quote, which belongs to another separator.
+            return [[]]
+
+    def merit(separator: str) -> tuple[int, bool, int]:
+        known, width, first = _header_of(tops[separator], columns)
+        rows = [row for row in tops[separator][first:] if any(row)]
+        return known * (known > 1), width > 1 and len(set(map(len, rows))) == 1, -first if width > 1 else -HEADER_ROWS
+
+    tops = {separator: top(separator) for separator in "\t;,| "}
+    separator = max(tops, key=merit)
+    *_, first = _header_of(tops[separator], columns)
+    width = len(tops[separator][first])
+    grid = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=separator,
+        header=None,
+        names=range(width + 1),  # One spare, for rows that end in a separator.
+        skiprows=first,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    grid.index += first + 1
+    if len(over := grid.index[grid[width] != ""]):
+        raise InputError(f"{source}, row {over[0]} has more cells than the first row. Is there a stray {separator!r}?")
+    last = text[-10_000:].splitlines()[-1]
+    if text[-1] not in "\r\n" and '"' not in last and 0 < last.count(separator) < sum(grid.iloc[0] != "") - 1:
+        raise InputError(f"{source}, row {grid.index[-1]} stops short ({last!r:.60}). Was the file cut off?")
+    return _under_header(grid, source, columns)
+
+
+def _read_workbook(path: Path, columns: ColumnMap, wanted: str | None) -> list[Sheet]:
+    from python_calamine import CalamineError
+
+    try:
+        grids = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except (CalamineError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}") from error
+    sheets = {
+        name: sheet_from_grid(grid, f"{path} (sheet {name})", columns) for name, grid in grids.items() if grid.size
+    }
+    names = [name for name, sheet in sheets.items() if count_known(sheet.headers, columns) > 2] or list(sheets)
+    if not names:
+        raise InputError(f"{path} is empty.")
+    if wanted == "*":
+        for name in names:
+            sheets[name].implied = {"participant": name, "sheet": name}
+    elif wanted in sheets:
+        names = [wanted]
+    elif wanted is not None or len(names) > 1:
+        raise InputError(
+            f"{path} has the sheets {listed(sheets)}. Choose one with sheet=NAME (--sheet), or all with sheet='*'."
+        )
+    return [sheets[name] for name in names]
