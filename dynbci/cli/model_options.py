@@ -1,0 +1,135 @@
+"""The options that choose an observer and its parameters, shared by the commands that take one model."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dynbci.errors import InputError
+
+if TYPE_CHECKING:
+    from dynbci.data.task import Task
+    from dynbci.observers.base import Observer
+
+KINDS = ("dynamic", "static", "sampling")
+SWITCHES = {
+    "leak": "Forget evidence over time.",
+    "stop_noise": "Add noise to the rule's statistic.",
+    "urgency": "Let the criterion ease with time.",
+    "slips": "Allow slips to a neighbouring button.",
+    "bias": "Give each modality a sensory bias.",
+    "warp": "Let noise grow with eccentricity.",
+    "latency_shift": "Give the latency a minimum.",
+    "latency_disparity": "Let the latency depend on disparity.",
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    """Such as "-9,0,9"."""
+    try:
+        return tuple(float(part) for part in text.split(","))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of numbers with commas between them.") from None
+
+
+def names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")] if text else []
+
+
+def assignments(*declarations: str, metavar: str, convert: Callable[[str], Any], help: str) -> Callable[..., Any]:
+    """A repeatable NAME=VALUE option, which the command gets as a dict."""
+
+    def parse(ctx: click.Context, param: click.Parameter, given: Iterable[str]) -> dict[str, Any]:
+        found = {}
+        for text in given:
+            name, equals, value = (part.strip() for part in text.partition("="))
+            if not (name and equals):
+                raise click.BadParameter(f"Write {metavar}, not {text!r}.")
+            if name in found:
+                raise click.BadParameter(f"{name} is given twice.")
+            try:
+                found[name] = convert(value)
+            except ValueError as error:
+                raise click.BadParameter(f"{text}: {error}") from error
+        return found
+
+    return click.option(*declarations, metavar=metavar, multiple=True, callback=parse, help=f"{help} Repeatable.")
+
+
+def option_group(keyword: str, options: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
+    """A decorator that adds `options` and hands those that were given to the command as one dict, `keyword`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def gathered(*args: Any, **values: Any) -> Any:
+            own = {name: values.pop(name) for name in options}
+            given = {name: value for name, value in own.items() if value not in (None, {}) and value is not False}
+            return command(*args, **values, **{keyword: given})
+
+        return functools.reduce(lambda inner, option: option(inner), reversed(options.values()), gathered)
+
+    return decorate
+
+
+def _option(name: str, help: str, **settings: Any) -> dict[str, Callable[..., Any]]:
+    return {name: click.option(flag(name), help=help, **settings)}
+
+
+_OPTIONS = {
+    **_option("observer", "[default: dynamic; sampling for left/right trials]", type=click.Choice(KINDS)),
+    **_option(
+        "rule",
+        "entropy_change (default), entropy_threshold, map_change, map_threshold, entropy_absolute_change, "
+        "map_absolute_change, causal_threshold, or your own as FILE.py:NAME.",
+    ),
+    **_option(
+        "readout",
+        "map (dynamic default), sampling (static default), mean, selection, matching, fusion, segregation, "
+        "or FILE.py:NAME.",
+    ),
+    **_option("latency", "lognormal (default), gamma, uniform, or FILE.py:NAME."),
+    **_option("prior", "Over locations: gaussian (default), flat, or FILE.py:NAME."),
+    **_option("sample_duration", "[default: 0.3125]", type=float, metavar="SECONDS"),
+    **_option("deadline", "Forces a response. [default: the RT window]", type=float, metavar="SECONDS"),
+    **_option("stimulus_duration", "No evidence arrives after this.", type=float, metavar="SECONDS"),
+    **_option("grid", "The observer's grid of locations.", type=(float, float, int), metavar="LOW HIGH CELLS"),
+    **_option("s_max", "The sampling observer's largest location. [default: 20]", type=float),
+    **{name: click.option(flag(name), is_flag=True, help=text) for name, text in SWITCHES.items()},
+    "by": assignments("--by", metavar="NAME=COLUMN,...", convert=names, help="Vary a parameter by columns."),
+    "fix": assignments("--fix", metavar="NAME=VALUE", convert=float, help="Fix a parameter."),
+    "bound": assignments("--bound", metavar="NAME=LOW,HIGH", convert=numbers, help="Set a parameter's range."),
+    "tie": assignments("--tie", metavar="NAME=OTHER", convert=str, help="Make a parameter equal another."),
+}
+
+#: Gives a command `model`, the argument of `make_model`.
+model_options = option_group("model", _OPTIONS)
+#: Gives a command `params`.
+param_option = assignments("--param", "-p", "params", metavar="NAME=VALUE", convert=float, help="A parameter's value.")
+
+
+def make_model(given: Mapping[str, Any], task: "Task") -> "Observer":
+    """The observer that the options describe, for `task`."""
+    from dynbci.comparison.factorial import KEYWORDS, OBSERVERS
+    from dynbci.observers.grid import Grid
+    from dynbci.study.study_file import plugin_loader
+
+    options = dict(given)
+    observer = options.pop("observer", "sampling" if task.response == "side" else "dynamic")
+    parameters: dict[str, Any] = {}
+    for constraints in (options.pop(name, {}) for name in ("fix", "bound", "tie")):
+        if twice := parameters.keys() & constraints.keys():
+            raise InputError(f"{min(twice)} can take only one of --fix, --bound and --tie.")
+        parameters |= constraints
+    known = KEYWORDS[observer]
+    if foreign := [flag(name) for name in options if name not in known]:
+        raise InputError(f"The {observer} observer does not take {', '.join(foreign)}.")
+    if "deadline" in known:
+        options.setdefault("deadline", task.window)
+    if "grid" in options:
+        options["grid"] = Grid(*options["grid"])
+    return OBSERVERS[observer](**plugin_loader()(options), parameters=parameters)

@@ -1,0 +1,194 @@
+"""Distributions of choices and RTs, with any models over them. The arguments are those of `summary_figures`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+from dynbci.data.task import Task
+from dynbci.data.trials import to_frame, weights
+from dynbci.errors import InputError
+from dynbci.observers.grid import Array
+from dynbci.report import style
+from dynbci.report.predicted import Drawn, Layers, Models, in_time
+
+MOST_LEVELS = 10
+CONTINUOUS_BINS = 24
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Values as the rows or columns of a figure: one for each, or `bins` ranges if there are more than that."""
+
+    centres: Array
+    labels: list[str]
+
+    @classmethod
+    def of(cls, values: Array, bins: int = MOST_LEVELS) -> "Scale":
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) <= bins:
+            return cls(distinct, [f"{value:.4g}" for value in distinct])
+        edges = np.linspace(distinct[0], distinct[-1], bins + 1)
+        centres = (edges[1:] + edges[:-1]) / 2
+        return cls(centres, [f"~{value:.3g}" for value in centres])
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def index(self, values: Array) -> Array:
+        """The nearest level of each value; one past the last for NaN."""
+        borders = (self.centres[1:] + self.centres[:-1]) / 2
+        return np.where(np.isnan(values), len(self), borders.searchsorted(values))
+
+
+def plot_histogram(trials: Drawn, models: Models = (), *, by: Sequence[str] | None = None) -> Figure:
+    """The RT x choice histogram of each report and condition, pooled over stimuli. Without RTs, `plot_choices`."""
+    layers = Layers.of(trials, models, by)
+    if not layers.tasks[0].timed:
+        return plot_choices(layers)
+    names = ["report", *layers.by]
+    conditions = style.conditions(to_frame(layers.trials, names), names)
+    edges = max(layers.tasks, key=lambda task: task.window).edges
+    figure, axes = style.wrapped_panels(len(conditions), 3, (3.7, 3.2), sharex=True)
+    for ax, levels in zip(axes, conditions, strict=True):
+        chosen = dict(zip(names, levels, strict=True))
+        answer, rows = "response" if levels[0] else "same", answer_scale(layers.tasks, levels[0])
+        observed, *predicted = (
+            rt_histogram(parts.values(), chosen, answer, rows, edges)
+            for parts in (layers.data, *layers.models.values())
+        )
+        unit = 0.95 / max(max(shares.max() for shares in (observed, *predicted)), 1e-9)
+        ax.add_collection(bars(steps(edges, observed * unit), style.REPORT_COLOURS[levels[0]]))
+        for index, shares in enumerate(predicted):
+            ax.add_collection(lines(curves(edges, shares * unit), "black", style.model_line(index)))
+        ax.set(xlim=edges[[0, -1]], ylim=(0, len(rows)))
+        ax.set_yticks(range(len(rows)), rows.labels)
+        late = [f"{max(1 - shares.sum(), 0):.1%}" for shares in (observed, *predicted)]
+        expected = f" (predicted {', '.join(late[1:])})" if predicted else ""
+        style.title(ax, f"{style.condition_title(names, levels)}\nlate: {late[0]}{expected}")
+    style.legend(figure, {}, list(layers.models), data="s")
+    style.axis_labels(figure, "RT (s)", "Response")
+    return figure
+
+
+def plot_choices(trials: Drawn, models: Models = (), *, by: Sequence[str] | None = None) -> Figure:
+    """The distribution of location reports for each pair of stimuli, unisensory trials included."""
+    layers = Layers.of(trials, models, by)
+    if layers.tasks[0].response in ("none", "side"):
+        raise InputError("These trials have no location reports. Draw them with plot_unity or plot_psychometric.")
+    sounds, lights = (Scale.of(layers.trials[name].values) for name in ("s_a", "s_v"))
+    scale = answer_scale(layers.tasks, "A", CONTINUOUS_BINS)
+    conditions = style.conditions(to_frame(layers.trials, layers.by), layers.by)
+    size = (max(4.0, 0.85 * (len(lights) + 1)), max(3.0, 0.6 * (len(sounds) + 1)))
+    figure, axes = style.wrapped_panels(len(conditions), max(1, int(13 // size[0])), size)
+    edges, colours = np.linspace(0.06, 0.94, len(scale) + 1), {}
+    for ax, levels in zip(axes, conditions, strict=True):
+        filled = np.zeros((len(sounds) + 1, len(lights) + 1), bool)
+        for report in "AV":
+            chosen = dict(zip(layers.by, levels, strict=True))
+            observed, *predicted = (
+                choice_histogram(parts.values(), chosen, report, (sounds, lights, scale))
+                for parts in (layers.data, *layers.models.values())
+            )
+            if not (cells := observed.sum(-1) > 0).any():
+                continue
+            filled |= cells
+            colour = colours[style.REPORT_NAMES[report]] = style.REPORT_COLOURS[report]
+            unit, corners = 0.9 / max(shares.max() for shares in (observed, *predicted)), np.argwhere(cells)[:, ::-1]
+            ax.add_collection(bars(steps(edges, observed[cells] * unit, corners), colour))
+            for index, shares in enumerate(predicted):
+                ax.add_collection(lines(curves(edges, shares[cells] * unit, corners), colour, style.model_line(index)))
+        _label_grid(ax, sounds, lights, filled)
+        style.title(ax, style.condition_title(layers.by, levels))
+    style.legend(figure, colours, list(layers.models), data="s")
+    span = f"each cell: responses from {scale.labels[0]} to {scale.labels[-1]}"
+    style.axis_labels(figure, f"Visual stimulus ({span})", "Auditory stimulus")
+    return figure
+
+
+def answer_scale(tasks: Sequence[Task], report: str, bins: int = MOST_LEVELS) -> Scale:
+    """The buttons, ranges of a continuous scale, or the two unity judgments if no location is reported."""
+    if not report:
+        return Scale(np.arange(2), ["different", "same"])
+    return Scale.of(
+        np.concatenate([task.buttons or np.linspace(*task.response_range, bins + 1) for task in tasks]), bins
+    )
+
+
+def rt_histogram(
+    parts: Iterable[xr.Dataset], chosen: Mapping[str, Any], answer: str, rows: Scale, edges: Array
+) -> Array:
+    """The share of the `chosen` trials at each (answer, RT bin). What is missing from 1 is late."""
+    counts, total = np.zeros((len(rows) + 1, len(edges))), 0.0
+    for part in parts:
+        own, task = matching(part, chosen), Task.of(part)
+        rt, weight = part["rt"].values[own], weights(part)[own]
+        found = rows.index(part[answer].values[own]) * (task.bins + 1) + task.edges.searchsorted(rt, "right") - 1
+        own_bins = np.bincount(found, weight, (len(rows) + 1) * (task.bins + 1)).reshape(-1, task.bins + 1)
+        # Through the distribution function, because participants' windows may differ.
+        below = np.pad(own_bins[:, :-1].cumsum(1), ((0, 0), (1, 0)))
+        counts += [np.interp(edges, task.edges, row) for row in below]
+        total += weight.sum()
+    return np.diff(counts[:-1]) / (total or 1)
+
+
+def choice_histogram(
+    parts: Iterable[xr.Dataset], chosen: Mapping[str, Any], report: str, scales: tuple[Scale, Scale, Scale]
+) -> Array:
+    """P(response | stimuli) for one reported modality, as (sound, light, response). An absent stimulus comes last."""
+    counts = np.zeros([len(scale) + 1 for scale in scales])
+    for part in map(in_time, parts):
+        own = matching(part, chosen)
+        second = part["response_other"].values if "response_other" in part else np.nan
+        response = np.where(part["report"].values == report, part["response"].values, second)
+        values = part["s_a"].values, part["s_v"].values, response
+        np.add.at(counts, tuple(s.index(v[own]) for s, v in zip(scales, values, strict=True)), weights(part)[own])
+    return counts[..., :-1] / np.maximum(counts[..., :-1].sum(-1, keepdims=True), 1e-300)
+
+
+def matching(trials: xr.Dataset, chosen: Mapping[str, Any]) -> Array:
+    own = np.ones(trials.sizes["trial"], bool)
+    for name, level in chosen.items():
+        if name not in trials:
+            raise InputError(f"The predictions have no column {name!r}. Pass by={[name]} to predict_trials.")
+        own &= pd.isna(trials[name].values) if pd.isna(level) else trials[name].values == level
+    return own
+
+
+def steps(edges: Array, heights: Array, corners: Array | None = None) -> Array:
+    """The outline of each row of `heights` as a histogram, standing on its own line or at its `corners`."""
+    return _placed(np.repeat(edges, 2), np.pad(np.repeat(heights, 2, 1), ((0, 0), (1, 1))), corners)
+
+
+def curves(edges: Array, heights: Array, corners: Array | None = None) -> Array:
+    """Like `steps`, as lines through the bin centres."""
+    return _placed((edges[1:] + edges[:-1]) / 2, heights, corners)
+
+
+def bars(outlines: Any, colour: str) -> PolyCollection:
+    return PolyCollection(outlines, facecolor=colour, edgecolor=colour, linewidth=0.4, alpha=0.35)
+
+
+def lines(points: Any, colour: str, dashes: Any = "-") -> LineCollection:
+    return LineCollection(points, color=colour, linewidth=1.0, linestyle=dashes)
+
+
+def _placed(x: Array, y: Array, corners: Array | None) -> Array:
+    if corners is None:
+        corners = np.column_stack([np.zeros(len(y)), np.arange(len(y))])
+    return np.stack(np.broadcast_arrays(x, y), -1) + corners[:, None]
+
+
+def _label_grid(ax: Axes, sounds: Scale, lights: Scale, filled: Array) -> None:
+    for axis, scale, absent in ((ax.yaxis, sounds, filled[-1].any()), (ax.xaxis, lights, filled[:, -1].any())):
+        labels = [*scale.labels, *["none"] * int(absent)]
+        axis.set_ticks(np.arange(len(labels)) + 0.5, labels)
+        ax.set(**{f"{axis.axis_name}lim": (0, max(len(labels), 1))})  # type: ignore[attr-defined]
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
