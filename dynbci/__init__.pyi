@@ -30,6 +30,7 @@ from .observers.plugins import Readout as Readout
 from .observers.plugins import Rule as Rule
 from .observers.sampling import SamplingObserver as SamplingObserver
 from .report.explorer import Explorer as Explorer
+from .report.explorer import explore as explore
 from .report.histogram_figures import plot_choices as plot_choices
 from .report.histogram_figures import plot_histogram as plot_histogram
 from .report.html import write_report as write_report
