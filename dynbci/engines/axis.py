@@ -1,97 +1,145 @@
-"""The lattice of one modality's running mean, sample by sample.
+"""The lattice of one modality's running mean, at every sample.
 
 The observer never sees the stimulus, so the chance of still running, given the means, is the same in every condition,
 and one lattice serves them all. A leak breaks that: then each location gets a block of the axis to itself.
 """
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.gaussians import Band, band, dense
+from dynbci.engines.gaussians import Band, band, weights_on
 from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
 
 REACH = 4.0  # SDs of the mean that the lattice covers around each location
-PER_SPREAD = 0.42  # the widest spacing, in SDs of the mean: the belief changes on this scale
-PER_STEP = 0.75  # the spacing in SDs of one sample's step, which resolves the stopping boundary
+PER_SPREAD = 0.42  # the widest spacing, in SDs of the mean: it resolves the borders between buttons
 PER_DISPARITY = 0.25  # the spacing in SDs of the noisier mean, which resolves the change of causal structure
+PER_STEP = 0.75  # the spacing in SDs of one sample's step, which resolves the stopping boundary
 FEWEST_NODES = 56  # early samples have the roughest boundaries, and small lattices cost next to nothing
 MOST_NODES = 128  # past this, spacing widens toward PER_SPREAD
 BLOCK_GAP = 1e5
 
 
+class Nodes(NamedTuple):
+    """An axis at a run of samples. `weights` (sample, location, node) integrates over the mean given the stimulus."""
+
+    cue: Cue
+    weights: Array
+
+    def during(self, samples: slice) -> "Nodes":
+        return Nodes(Cue(self.cue.means[samples], self.cue.precision[samples]), self.weights[samples])
+
+
 class Axis:
-    """Nodes at one sample. `weights` (location, node) integrates over the mean given each stimulus location."""
-
-    def __init__(self, means: Array, precision: float, weights: Band, back: Band | None) -> None:
-        self.cue = Cue(means, precision)
-        self.reach = weights
-        self.weights = dense(*weights, len(means))
-        #: For each node, the distribution of the mean one sample earlier, over that sample's nodes.
-        self.back = back
-
-    def __len__(self) -> int:
-        return len(self.cue.means)
-
-
-def absent_axis() -> Axis:
-    """The single node of a modality that is not there."""
-    certain = Band(np.zeros(1, np.int64), np.ones((1, 1), np.float32))
-    return Axis(np.zeros(1), 0.0, certain, certain)
-
-
-def axes(process: Process, locations: Array, sigma: float, noisiest: float, resolution: float) -> Iterator[Axis]:
-    """The axis at each sample that brings evidence, for ascending `locations` in sensed coordinates.
+    """The nodes for ascending `locations`, in sensed coordinates.
 
     Rules mostly see a modality through its disparity, which moves by the steps of the `noisiest` one.
     """
-    keep, counts, centre = 1 - process.leak, process.counts, (locations[0] + locations[-1]) / 2
-    squares, variance, previous = 0.0, 0.0, None
-    for sample in range(1, min(process.samples, process.evidence_samples) + 1):
-        count, earlier = counts[sample], variance
-        squares = keep**2 * squares + 1
-        variance = squares / count**2  # of the mean, per sigma squared
-        spread = sigma * math.sqrt(variance)
-        covered = 2 * REACH * spread * len(locations)
-        if not process.leak:
-            covered = min(covered, locations[-1] - locations[0] + 2 * REACH * spread)
-        wanted = PER_DISPARITY * noisiest * math.sqrt(variance)
-        if process.samples > 1:
-            wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
-        wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
-        spacing = min(PER_SPREAD * spread, wanted)
-        spacing /= resolution
-        if process.leak:
-            half = math.ceil(REACH * spread / spacing)
-            offsets = np.tile(np.arange(-half, half + 1.0), len(locations))
-            homes = BLOCK_GAP * np.arange(len(locations))
-            blocks = homes.repeat(2 * half + 1)
-            means = locations.repeat(2 * half + 1) + spacing * offsets
-        else:
-            homes, blocks = (locations - centre) / spacing, 0.0
-            offsets = _integers_near(homes, REACH * spread / spacing)
-            means = centre + spacing * offsets
-        addresses, back = blocks + offsets, None
-        if previous is not None:
-            pull = (1 - 1 / count) * earlier / variance  # 1 without a leak
-            before, unit = previous
-            sd = sigma * math.sqrt(earlier / variance) / count
-            back = Band(*band(before, blocks + pull * spacing / unit * offsets, sd / unit))
-        yield Axis(means, count / sigma**2, Band(*band(addresses, homes, spread / spacing)), back)
-        previous = addresses, spacing
+
+    def __init__(self, process: Process, locations: Array, sigma: float, noisiest: float, resolution: float) -> None:
+        self._locations, self._blocked = locations, bool(process.leak)
+        self._precisions = np.array(process.counts[1:])[:, None] / sigma**2
+        self._spreads, self._spacings, self._pulls, self._steps, self.sizes = _scales(
+            locations, sigma, noisiest, process.leak, process.samples, process.evidence_samples, resolution
+        )
+        self._addresses: dict[int, Array] = {}
+
+    def nodes(self, samples: slice, size: int) -> Nodes:
+        """`size` nodes at each of `samples`: those that a sample needs, then spare ones."""
+        spacings, spreads = self._spacings[samples], self._spreads[samples]
+        addresses, means, homes = _place(self._locations, spreads, spacings, self._blocked, size)
+        self._addresses.update(enumerate(addresses, samples.start))
+        return Nodes(Cue(means, self._precisions[samples]), weights_on(addresses, homes, spreads / spacings))
+
+    def back(self, sample: int) -> Band:
+        """For each node, the distribution of the mean one sample earlier, over that sample's nodes."""
+        now, before, unit = self._addresses[sample], self._addresses[sample - 1], self._spacings[sample - 1]
+        scale = self._pulls[sample] * self._spacings[sample] / unit
+        blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
+        return band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
+
+
+class AbsentAxis:
+    """The single node of a modality that is not there."""
+
+    def __init__(self, process: Process) -> None:
+        self.sizes = np.ones(process.samples, int)
+        self._certain = np.zeros(1, np.int64), np.ones((1, 1), np.float32)
+
+    def nodes(self, samples: slice, size: int) -> Nodes:
+        zeros = np.zeros((samples.stop - samples.start, 1))
+        return Nodes(Cue(zeros, zeros), np.ones((len(zeros), 1, 1), np.float32))
+
+    def back(self, sample: int) -> Band:
+        return self._certain
 
 
 @kernel
-def _integers_near(points: Array, reach: float) -> Array:
-    found = [0.0 for _ in range(0)]
-    following = math.floor(points[0] - reach)
-    for point in points:
-        following = max(following, math.floor(point - reach))
-        while following <= math.ceil(point + reach):
-            found.append(float(following))
-            following += 1
-    return np.array(found)
+def _scales(
+    locations: Array, sigma: float, noisiest: float, leak: float, samples: int, evidence: int, resolution: float
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Per sample: the mean's SD, the spacing, the slope and SD of the earlier mean given this one, and the size."""
+    spreads, spacings, pulls, steps = np.empty(samples), np.empty(samples), np.ones(samples), np.zeros(samples)
+    sizes = np.empty(samples, np.int64)
+    keep, count, squares, variance = 1 - leak, 0.0, 0.0, 0.0
+    for sample in range(samples):
+        if sample < evidence:
+            count, squares, earlier = keep * count + 1, keep**2 * squares + 1, variance
+            variance = squares / count**2  # of the mean, per sigma squared
+            pulls[sample] = (1 - 1 / count) * earlier / variance  # 1 without a leak
+            steps[sample] = sigma * math.sqrt(earlier / variance) / count
+        spread = sigma * math.sqrt(variance)
+        covered = 2 * REACH * spread * len(locations)
+        if not leak:
+            covered = min(covered, locations[-1] - locations[0] + 2 * REACH * spread)
+        wanted = PER_DISPARITY * noisiest * math.sqrt(variance)
+        if samples > 1:
+            wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
+        wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
+        spreads[sample], spacings[sample] = spread, min(PER_SPREAD * spread, wanted) / resolution
+        homes = _homes(locations, spacings[sample], leak > 0)
+        sizes[sample] = _cover(homes, REACH * spread / spacings[sample], np.empty(0))
+    return spreads, spacings, pulls, steps, sizes
+
+
+@kernel
+def _homes(locations: Array, spacing: float, blocked: bool) -> Array:
+    """The addresses of the locations. An address counts nodes, from the middle or from a block's own location."""
+    if blocked:
+        return BLOCK_GAP * np.arange(len(locations))
+    return (locations - (locations[0] + locations[-1]) / 2) / spacing
+
+
+@kernel
+def _cover(homes: Array, reach: float, out: Array) -> int:
+    """Count the whole numbers within `reach` of `homes`, and fill `out` with them and those that follow."""
+    count, following = 0, math.floor(homes[0] - reach + 0.5)
+    for home in homes:
+        following = max(following, math.floor(home - reach + 0.5))
+        while following <= home + reach + 0.5:
+            if count < len(out):
+                out[count] = following
+            count, following = count + 1, following + 1
+    for spare in range(count, len(out)):
+        out[spare] = following + spare - count
+    return count
+
+
+@kernel
+def _place(locations: Array, spreads: Array, spacings: Array, blocked: bool, size: int) -> tuple[Array, Array, Array]:
+    """The addresses and the means of the nodes, and the addresses of the locations."""
+    addresses, means = np.empty((len(spreads), size)), np.empty((len(spreads), size))
+    homes = np.empty((len(spreads), len(locations)))
+    for sample, spacing in enumerate(spacings):
+        at = _homes(locations, spacing, blocked)
+        _cover(at, REACH * spreads[sample] / spacing, addresses[sample])
+        for node in range(size):
+            home = round(addresses[sample, node] / BLOCK_GAP) if blocked else 0
+            means[sample, node] = locations[home] + spacing * (addresses[sample, node] - at[home])
+        for home in range(len(at)):
+            homes[sample, home] = at[home]
+    return addresses, means, homes

@@ -1,7 +1,6 @@
 """Gaussian weights on a lattice, right also when the Gaussian is narrower than a cell."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +9,10 @@ from dynbci.observers.grid import Array
 
 NARROWEST = 0.8  # the SD, in cells, below which sampling a Gaussian on a lattice aliases
 TAPS_PER_SD = 8.0
+NEGLIGIBLE = 1e-7
 
-
-class Band(NamedTuple):
-    """Row i has `weights[i]` on the nodes from `starts[i]` on."""
-
-    starts: Array
-    weights: Array
+#: `starts` and `weights`: row i has `weights[i]` on the nodes from `starts[i]` on.
+Band = tuple[Array, Array]
 
 
 @kernel
@@ -31,7 +27,7 @@ def _gaussian(distance: float, variance: float, least: float) -> float:
 
 
 @kernel
-def band(nodes: Array, centres: Array, sd: float) -> tuple[Array, Array]:
+def band(nodes: Array, centres: Array, sd: float) -> Band:
     """The weights of N(centre, sd) on ascending `nodes`, all in cells. Nodes are one cell apart but for gaps."""
     taps = min(len(nodes), math.ceil(TAPS_PER_SD * max(sd, 1.0)))
     starts, weights = np.empty(len(centres), np.int64), np.empty((len(centres), taps), np.float32)
@@ -53,7 +49,19 @@ def band(nodes: Array, centres: Array, sd: float) -> tuple[Array, Array]:
 
 
 @kernel
-def dense(starts: Array, weights: Array, size: int) -> Array:
+def weights_on(nodes: Array, centres: Array, sds: Array) -> Array:
+    """`band` for each of several samples, as dense matrices (sample, centre, node)."""
+    matrices = np.empty((*centres.shape, nodes.shape[1]), np.float32)
+    for sample in range(len(sds)):
+        starts, weights = band(nodes[sample], centres[sample], sds[sample])
+        flat, out = _dense(starts, weights, nodes.shape[1]).ravel(), matrices[sample].ravel()
+        for at in range(len(out)):
+            out[at] = flat[at]
+    return matrices
+
+
+@kernel
+def _dense(starts: Array, weights: Array, size: int) -> Array:
     matrix = np.zeros((len(starts), size), np.float32)
     for row, start in enumerate(starts):
         for tap in range(weights.shape[1]):
@@ -61,22 +69,36 @@ def dense(starts: Array, weights: Array, size: int) -> Array:
     return matrix
 
 
+def carried(field: Array, row_starts: Array, row_weights: Array, column_starts: Array, column_weights: Array) -> Array:
+    """`field` averaged by a band on each axis."""
+    rows, columns = _dense(row_starts, row_weights, len(field)), _dense(column_starts, column_weights, field.shape[1])
+    return _flushed(rows @ field @ columns.T)
+
+
+@kernel
+def _flushed(field: Array) -> Array:
+    """Tails that went on shrinking would become subnormal numbers, which are slow."""
+    flat = field.ravel()
+    for node in range(len(flat)):
+        flat[node] = flat[node] if abs(flat[node]) > np.float32(NEGLIGIBLE) else np.float32(0)
+    return field
+
+
 @kernel
 def response_densities(
-    mass: Array, estimates: Array, slopes: Array, noise: float, responses: Array, rows: Band, columns: Band, at: Array
+    mass: Array, estimates: Array, slopes: Array, noise: float, responses: Array, rows: Array, columns: Array
 ) -> Array:
     """For each trial, the sum over nodes of `mass` times the density of its responses around the node's `estimates`.
 
     `estimates` and their `slopes` per cell are (report, row, column), `responses` is (trial, report) with NaN for one
-    that was not asked, and `at` holds each trial's row of the two bands.
+    that was not asked, and `rows` and `columns` are each trial's weights on the two axes.
     """
     out = np.zeros(len(responses))
     for trial in range(len(responses)):
-        for down, row_weight in enumerate(rows.weights[at[trial, 0]]):
-            i = rows.starts[at[trial, 0]] + down
-            for across, column_weight in enumerate(columns.weights[at[trial, 1]]):
-                j = columns.starts[at[trial, 1]] + across
-                density = float(row_weight * column_weight * mass[i, j])
+        across = np.flatnonzero(columns[trial])
+        for i in np.flatnonzero(rows[trial]):
+            for j in across:
+                density = float(rows[trial, i] * columns[trial, j] * mass[i, j])
                 for report in range(len(estimates)):
                     if abs(density) < 1e-9:
                         density = 0.0

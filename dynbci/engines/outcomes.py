@@ -46,10 +46,8 @@ def solve_buttons(
     buttons = len(task.buttons) if task.response == "buttons" else 1
     shape = (2 if task.unity else 1, buttons, buttons if task.both else 1)
     table = np.zeros((len(stimuli), process.samples, *shape))
-    times = np.zeros(table.shape[:2])
     for stop in stops(process, stimuli, resolution):
-        times[:, stop.sample] = stop.share
-        first = _choices(process, stop.belief) if buttons > 1 else [np.ones((1, 1, 1), np.float32)]
+        first = _choices(process, stop.belief) if buttons > 1 else [np.ones((1, 1, 1, 1), np.float32)]
         if confidence:
             first = [choices * np.moveaxis(stop.belief.button_masses, -1, 0) for choices in first]
         second = _other_report(_choices, process, stop.belief) if task.both else None
@@ -57,12 +55,11 @@ def solve_buttons(
             planes = (first[common % len(first)] * mass)[:, None]
             if second:
                 planes = planes * second[common % len(second)]
-            table[:, stop.sample, common * task.unity] += stop.lattice.integrate(planes).transpose(2, 0, 1)
+            table[:, stop.samples, common * task.unity] += stop.lattice.integrate(planes).transpose(3, 2, 0, 1)
     # Ramps overshoot a little, so cells that are all but impossible can come out just below zero.
     np.maximum(table, 0, out=table)
-    if confidence:
-        return Solution(times, table)
-    table /= table.sum((1, 2, 3, 4), keepdims=True)
+    if not confidence:
+        table /= table.sum((1, 2, 3, 4), keepdims=True)
     return Solution(table.sum((2, 3, 4)), table)
 
 
@@ -75,18 +72,20 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
     times, densities = np.zeros((len(stimuli), process.samples)), np.zeros((len(queries.same), process.samples))
     for stop in stops(process, stimuli, resolution):
         lattice = stop.lattice
-        times[:, stop.sample] = stop.share
+        times[:, stop.samples] = stop.share.T
         reports = [process.answers(stop.belief)]
         if task.both:
             reports.append(_other_report(Process.answers, process, stop.belief))
-        at = np.column_stack([lattice.row_of[queries.conditions], lattice.column_of[queries.conditions]])
-        for common, mass in enumerate(_by_structure(process, stop, task)):
-            estimates = np.array([answers[common % len(answers)] for answers in reports], np.float32, order="C")
-            slopes = np.array([ramps.slopes(estimate, True) for estimate in estimates])
-            asked = queries.same != 1 - common
-            bands = lattice.rows.reach, lattice.columns.reach
-            found = response_densities(mass, estimates, slopes, noise, queries.responses[asked], *bands, at[asked])
-            densities[asked, stop.sample] += found
+        for common, masses in enumerate(_by_structure(process, stop, task)):
+            asked = queries.same != 1 - common if task.unity else slice(None)
+            rows = lattice.rows.weights[:, lattice.row_of[queries.conditions[asked]]]
+            columns = lattice.columns.weights[:, lattice.column_of[queries.conditions[asked]]]
+            for index, mass in enumerate(masses):
+                estimates = _planes(np.array([answers[common % len(answers)][index] for answers in reports]))
+                slopes = np.array([ramps.slopes(estimate, True) for estimate in estimates])
+                weights = np.ascontiguousarray(rows[index]), np.ascontiguousarray(columns[index])
+                found = response_densities(mass, estimates, slopes, noise, queries.responses[asked], *weights)
+                densities[asked, stop.samples.start + index] += found
     times = np.maximum(times, 0)
     return Solution(times / times.sum(1, keepdims=True), np.maximum(densities, 0))
 
@@ -98,7 +97,7 @@ def _by_structure(process: Process, stop: Stop, task: Task) -> list[Array]:
     common = stop.belief.p_common.astype(np.float32)
     if process.readout.structure != "matching":
         log_odds = np.log((common + np.float32(1e-6)) / (1 - common + np.float32(1e-6)))
-        common = ramps.above(log_odds[None], 0.0, False)[0]
+        common = _above(log_odds)
     return [stop.mass * (1 - common), stop.mass * common]
 
 
@@ -108,9 +107,9 @@ def _other_report(read: Reader, process: Process, belief: LatticeBelief) -> list
 
 
 def _choices(process: Process, belief: LatticeBelief) -> list[Array]:
-    """P(button) as (button, row, column), for each of the readout's answers."""
+    """P(button) as (button, sample, row, column), for each of the readout's answers."""
     if process.readout == MAP:
-        beyond = [ramps.above(belief.map_margins, 0.0, False)]
+        beyond = [_above(belief.map_margins)]
     else:
         beyond = [_beyond_borders(process, answer) for answer in process.answers(belief)]
     return [ramps.between(shares) for shares in beyond]
@@ -119,14 +118,18 @@ def _choices(process: Process, belief: LatticeBelief) -> list[Array]:
 def _beyond_borders(process: Process, answer: Array) -> Array:
     """The chance that the choice lies above each border between buttons."""
     if process.readout.returns == "estimate":
-        return ramps.above(_planes(answer - process.world.space.borders[:, None, None]), 0.0, True)
+        return _above(answer - process.world.space.borders[:, None, None, None], jumps=True)
     by_button = np.moveaxis(answer, -1, 0)
     if process.readout.returns == "scores":
         upper, lower = np.maximum.accumulate(by_button[:0:-1])[::-1], np.maximum.accumulate(by_button[:-1])
-        return ramps.above(_planes(upper - lower), 0.0, False)
-    beyond = _planes(np.cumsum(by_button[:0:-1], axis=0)[::-1])
-    return beyond + ramps.widening(ndtri(np.clip(beyond, 1e-7, 1 - 1e-7)))
+        return _above(upper - lower)
+    beyond = np.ascontiguousarray(np.cumsum(by_button[:0:-1], axis=0)[::-1], np.float32)
+    return beyond + ramps.widening(_planes(ndtri(np.clip(beyond, 1e-7, 1 - 1e-7)))).reshape(beyond.shape)
+
+
+def _above(margins: Array, jumps: bool = False) -> Array:
+    return ramps.above(_planes(margins), 0.0, jumps).reshape(margins.shape)
 
 
 def _planes(values: Array) -> Array:
-    return np.ascontiguousarray(values, np.float32)
+    return np.ascontiguousarray(values, np.float32).reshape(-1, *values.shape[-2:])

@@ -10,14 +10,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from dynbci.compiled import finite_kernel
-from dynbci.engines.gaussians import Band
 from dynbci.observers.grid import Array
 
 real = np.float32
 
 SUPPORT = 1.4  # half the ramp's length, in cells
 NOISE_SUPPORT = 4.0  # and in SDs of the noise on a margin
-NEGLIGIBLE = 1e-7
 
 
 def _gaussian_polynomial() -> tuple[np.float32, ...]:
@@ -133,13 +131,13 @@ def widening(margins: Array) -> Array:
 
 
 @finite_kernel
-def _extremes(before: Array, inverse: Array, rows: Band) -> tuple[Array, Array]:
+def _extremes(before: Array, inverse: Array, row_starts: Array, taps: int) -> tuple[Array, Array]:
     """Where the ramps of each row's stencil begin and end, as (earlier column, row)."""
     begins, ends = before - real(1) / inverse, before + real(1) / inverse
-    lowest, highest = begins[rows.starts], ends[rows.starts]
-    for row, start in enumerate(rows.starts):
+    lowest, highest = begins[row_starts], ends[row_starts]
+    for row, start in enumerate(row_starts):
         low, high = lowest[row], highest[row]
-        for tap in range(1, rows.weights.shape[1]):
+        for tap in range(1, taps):
             begin, end = begins[start + tap], ends[start + tap]
             for column in range(len(low)):
                 low[column], high[column] = min(low[column], begin[column]), max(high[column], end[column])
@@ -147,26 +145,36 @@ def _extremes(before: Array, inverse: Array, rows: Band) -> tuple[Array, Array]:
 
 
 @finite_kernel
-def risen(now: Array, before: Array, running: Array, arrived: Array, rows: Band, columns: Band, noise: float) -> Array:
+def risen(
+    now: Array,
+    before: Array,
+    running: Array,
+    arrived: Array,
+    row_starts: Array,
+    row_weights: Array,
+    column_starts: Array,
+    column_weights: Array,
+    noise: float,
+) -> Array:
     """For each node, the mass that was `running` one sample earlier and has `now` - `before` + N(0, noise) > 0.
 
-    `rows` and `columns` weigh the earlier nodes. For each column, those are packed so that a node's whole stencil is
+    A band on each axis weighs the earlier nodes. For each column, those are packed so that a node's whole stencil is
     one contiguous run, which vectorises as a plain sum.
     """
-    down, across = rows.weights.shape[1], columns.weights.shape[1]
+    down, across = row_weights.shape[1], column_weights.shape[1]
     run = 32 * math.ceil(down * across / 32)
-    row_weights = np.zeros((len(now), run), real)
+    stencils = np.zeros((len(now), run), real)
     for row in range(len(now)):
         for tap in range(down):
-            row_weights[row, tap * across : (tap + 1) * across] = rows.weights[row, tap]
+            stencils[row, tap * across : (tap + 1) * across] = row_weights[row, tap]
     inverse = _inverse_reach(before, noise, False).reshape(before.shape)
     packed = np.zeros((3, before.shape[0] * across + run), real)
     values, inverses, masses = packed[0], packed[1], packed[2]
     out, least = np.zeros_like(now), real(NOISE_SUPPORT * noise)
-    lowest, highest = _extremes(before, inverse, rows)
+    lowest, highest = _extremes(before, inverse, row_starts, down)
     straddled = np.empty(len(now), np.uint64)
     for column in range(now.shape[1]):
-        start, count = np.uint64(columns.starts[column]), 0
+        start, count = np.uint64(column_starts[column]), 0
         low, high = lowest[start].copy(), highest[start].copy()
         for tap in range(np.uint64(1), np.uint64(across)):
             for row in range(len(low)):
@@ -174,28 +182,28 @@ def risen(now: Array, before: Array, running: Array, arrived: Array, rows: Band,
         for row in range(len(now)):
             if now[row, column] > high[row]:
                 out[row, column] = arrived[row, column]
-            elif now[row, column] > low[row] and abs(arrived[row, column]) > NEGLIGIBLE:
+            elif now[row, column] > low[row] and arrived[row, column]:
                 straddled[count] = row
                 count += 1
         if not count:
             continue
-        top, bottom = rows.starts[straddled[0]], rows.starts[straddled[count - 1]] + down
+        top, bottom = row_starts[straddled[0]], row_starts[straddled[count - 1]] + down
         for row in range(np.uint64(top), np.uint64(bottom)):
             for tap in range(np.uint64(across)):
                 at = row * np.uint64(across) + tap
                 values[at], inverses[at] = before[row, start + tap], inverse[row, start + tap]
-                masses[at] = running[row, start + tap] * columns.weights[column, tap]
+                masses[at] = running[row, start + tap] * column_weights[column, tap]
         for row in straddled[:count]:
-            first, level, total = np.uint64(rows.starts[row] * across), now[row, column], real(0)
+            first, level, total = np.uint64(row_starts[row] * across), now[row, column], real(0)
             if noise:
                 for tap in range(np.uint64(run)):
                     at = first + tap
                     part = least * inverses[at]
                     share = _noisy((level - values[at]) * inverses[at], part * part)
-                    total += row_weights[row, tap] * masses[at] * share
+                    total += stencils[row, tap] * masses[at] * share
             else:
                 for tap in range(np.uint64(run)):
                     at = first + tap
-                    total += row_weights[row, tap] * masses[at] * _sharp((level - values[at]) * inverses[at])
+                    total += stencils[row, tap] * masses[at] * _sharp((level - values[at]) * inverses[at])
             out[row, column] = total
     return out

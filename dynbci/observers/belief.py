@@ -18,10 +18,13 @@ MIXTURE_ROOM = 30.0
 
 
 class Cue(NamedTuple):
-    """The evidence of one modality in each state: a Gaussian likelihood with these means and one precision."""
+    """The evidence of one modality in each state: a Gaussian likelihood with these means and one precision.
+
+    For a run of samples, means are (sample, state) and the precision (sample, 1).
+    """
 
     means: Array
-    precision: float
+    precision: Any
 
     def fused_with(self, other: "Cue") -> "Cue":
         precision = self.precision + other.precision
@@ -30,20 +33,23 @@ class Cue(NamedTuple):
 
 
 class CuePosterior:
-    """The posterior given one cue alone, as weights (cell, state) whose highest is 1."""
+    """The posterior given one cue alone, as weights (..., cell, state) whose highest is 1."""
 
     def __init__(self, world: World, cue: Cue, dtype: Any, keep_logs: bool = False) -> None:
         """Weights that go into a mixture, whose logs nobody keeps, are floored higher to leave room for its shares."""
         floor = LOG_FLOOR[dtype] if keep_logs else LOG_FLOOR[dtype] + MIXTURE_ROOM
-        logs = np.empty((len(world.sensed), len(cue.means)), dtype)
-        self._highest = kernels.fill_log_posterior(logs, world.sensed, world.log_prior, cue.means, cue.precision, floor)
+        means, precisions = np.atleast_2d(cue.means, cue.precision)
+        logs = np.empty((len(means), len(world.sensed), means.shape[1]), dtype)
+        highest = kernels.highest_logs(logs, world.sensed, world.log_prior, means, precisions)
+        kernels.fill_logs(logs, world.sensed, world.log_prior, means, precisions, highest, floor)
+        logs, self._highest = (logs, highest) if cue.means.ndim == 2 else (logs[0], highest[0])
         self.weights = np.exp(logs, out=None if keep_logs else logs)
         if keep_logs:
             self.log_weights = logs
 
     @lazy
     def total(self) -> Array:
-        return np.ones(len(self.weights), self.weights.dtype) @ self.weights
+        return np.ones(self.weights.shape[-2], self.weights.dtype) @ self.weights
 
     def mean(self, locations: Array) -> Array:
         return locations @ self.weights / self.total

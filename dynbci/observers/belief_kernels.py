@@ -1,6 +1,6 @@
 """The loops of a belief.
 
-Tables are (cell, state), since a maximum vectorises across states but not along them. Bulk exponentials and logarithms
+Tables end in (cell, state), since a maximum vectorises across states but not along them. Bulk exponentials and logarithms
 are left to NumPy, which vectorises them.
 """
 
@@ -14,38 +14,43 @@ from dynbci.observers.grid import Array
 def _scaled(sensed: Array, means: Array, precision: float, like: Array) -> tuple[Array, Array]:
     """Cells and means in units where the log-likelihood is minus their squared distance."""
     scale, centre = np.sqrt(precision / 2), sensed[len(sensed) // 2]
-    return ((sensed - centre) * scale).astype(like.dtype), ((means - centre) * scale).astype(like.dtype)
+    places, at = np.empty(len(sensed), like.dtype), np.empty(len(means), like.dtype)
+    for cell in range(len(places)):
+        places[cell] = (sensed[cell] - centre) * scale
+    for state in range(len(at)):
+        at[state] = (means[state] - centre) * scale
+    return places, at
 
 
 @finite_kernel
 def fill_logs(
-    out: Array, sensed: Array, log_prior: Array, means: Array, precision: float, shifts: Array, floor: float
+    out: Array, sensed: Array, log_prior: Array, means: Array, precisions: Array, shifts: Array, floor: float
 ) -> None:
-    """Fill `out` with log prior + log-likelihood - `shifts`, floored."""
+    """Fill `out` (sample, cell, state) with log prior + log-likelihood - `shifts`, floored."""
     real = out.dtype.type
-    (places, at), lowered = _scaled(sensed, means, precision, out), shifts.astype(real)
-    for cell in range(len(out)):
-        row, place, prior = out[cell], places[cell], real(log_prior[cell])
-        for state in range(len(row)):
-            row[state] = max(prior - (place - at[state]) * (place - at[state]) - lowered[state], real(floor))
+    for sample in range(len(out)):
+        (places, at), lowered = _scaled(sensed, means[sample], precisions[sample, 0], out), shifts[sample].astype(real)
+        for cell in range(len(places)):
+            row, place, prior = out[sample, cell], places[cell], real(log_prior[cell])
+            for state in range(len(row)):
+                row[state] = max(prior - (place - at[state]) * (place - at[state]) - lowered[state], real(floor))
 
 
 @finite_kernel
-def fill_log_posterior(
-    out: Array, sensed: Array, log_prior: Array, means: Array, precision: float, floor: float
-) -> Array:
-    """Fill `out` with log prior + log-likelihood, each state shifted to a highest value of 0. Returns the shifts."""
-    real, last = out.dtype.type, len(out) - 1
-    (places, at), highest = _scaled(sensed, means, precision, out), np.full(len(means), real(-1e37))
-    for cell in range(0, len(out), 3):
-        p0, p1, p2 = places[cell], places[min(cell + 1, last)], places[min(cell + 2, last)]
-        q0, q1, q2 = real(log_prior[cell]), real(log_prior[min(cell + 1, last)]), real(log_prior[min(cell + 2, last)])
-        for state in range(len(at)):
-            d0, d1, d2 = p0 - at[state], p1 - at[state], p2 - at[state]
-            highest[state] = max(max(highest[state], q0 - d0 * d0), max(q1 - d1 * d1, q2 - d2 * d2))
-    shifts = highest.astype(np.float64)
-    fill_logs(out, sensed, log_prior, means, precision, shifts, floor)
-    return shifts
+def highest_logs(like: Array, sensed: Array, log_prior: Array, means: Array, precisions: Array) -> Array:
+    """Each state's highest log prior + log-likelihood, in the arithmetic of `like`."""
+    real, last = like.dtype.type, len(sensed) - 1
+    out = np.full(means.shape, real(-1e37))
+    for sample in range(len(out)):
+        (places, at), highest = _scaled(sensed, means[sample], precisions[sample, 0], like), out[sample]
+        for c0 in range(0, len(places), 3):
+            c1, c2 = min(c0 + 1, last), min(c0 + 2, last)
+            p0, p1, p2 = places[c0], places[c1], places[c2]
+            q0, q1, q2 = real(log_prior[c0]), real(log_prior[c1]), real(log_prior[c2])
+            for state in range(len(at)):
+                d0, d1, d2 = p0 - at[state], p1 - at[state], p2 - at[state]
+                highest[state] = max(max(highest[state], q0 - d0 * d0), max(q1 - d1 * d1, q2 - d2 * d2))
+    return out.astype(np.float64)
 
 
 @finite_kernel
