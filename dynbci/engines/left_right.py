@@ -25,14 +25,14 @@ ROWS = ("s_a", "s_v", "sigma_a", "sigma_v", "mu_p", "sigma_p", "p_common", "cate
 
 PER_UNIT = 32  # table entries
 REACH = 7.0  # of a root, in SDs
-ROOT_STEP = 3e-3  # Newton's last step; the error is near its square
+ROOT_ERROR = 1e-5  # Newton's last step squared, times the node's weight
 ROUGH = 0.004  # above this the visual integral is taken on many nodes
 ROOT_2 = math.sqrt(2)
 
 
 def p_right(rows: Array, resolution: float = 1.0) -> Array:
     """P("right") before lapses, for each column of `rows`. It is NaN where the side prior is outside (0, 1)."""
-    return _p_right(rows, *_tables(), *_nodes(resolution))
+    return _p_right(rows, _tables(), *_nodes(resolution))
 
 
 @cache
@@ -90,9 +90,10 @@ def _log_mass(u: float, cue: tuple[float, ...], log_phi: Array, softplus: Array)
 
 @kernel
 def _given_cue(
-    tone: tuple[float, ...], cue: tuple[float, ...], log_phi: Array, softplus: Array, criteria: Array, diagonal: Array
+    tone: tuple[float, ...], cue: tuple[float, ...], weight: float, tables: tuple[Array, ...], diagonal: Array
 ) -> float:
-    """P("right") given the visual measurement."""
+    """P("right") given the visual measurement, as accurate as that measurement's `weight` calls for."""
+    log_phi, softplus, criteria = tables
     mean, sd, prior_odds, n_samples = tone
     exact = n_samples == np.inf
     place = 2 / (n_samples + 1) * PER_UNIT
@@ -102,6 +103,7 @@ def _given_cue(
     for node in range(1 if exact else diagonal.shape[1]):
         along = 0.0 if exact else diagonal[0, node] / ROOT_2
         low, high = -REACH, REACH
+        close = min(ROOT_ERROR / (weight * (10 if exact else diagonal[1, node])), 0.04)
         across = min(max(across + tilt * (along - before), low), high)
         for attempt in range(60):
             u = mean + sd * (along + across)
@@ -115,7 +117,7 @@ def _given_cue(
             tilt = (criterion_slope - odds_slope) / (criterion_slope + odds_slope)
             low, high = (low, across) if margin > 0 else (across, high)
             step = -margin / (odds_slope + criterion_slope)
-            if abs(step) < ROOT_STEP:
+            if step * step < close:
                 across += step
                 break
             # Newton's method can cycle on an S-shaped margin; halving cannot.
@@ -129,10 +131,8 @@ def _given_cue(
 
 
 @kernel
-def _p_right(
-    rows: Array, log_phi: Array, softplus: Array, criteria: Array, diagonal: Array, few: Array, many: Array
-) -> Array:
-    out = np.empty(rows.shape[1])
+def _p_right(rows: Array, tables: tuple[Array, ...], diagonal: Array, few: Array, many: Array) -> Array:
+    out, log_phi = np.empty(rows.shape[1]), tables[0]
     for column in range(len(out)):
         s_a, s_v, sigma_a, sigma_v, mu_p, sigma_p, p_common, bias, n_samples = rows[:, column]
         gamma = sigma_p**2 / (sigma_p**2 + sigma_a**2)
@@ -150,7 +150,7 @@ def _p_right(
             out[column] = 0.5 * math.erfc(-tone[0] / tone[1] / ROOT_2)
             continue
         if math.isnan(s_v):
-            out[column] = _given_cue(tone, (0.0, -np.inf, 0.0, 0.0, 0.0, 0.0), log_phi, softplus, criteria, diagonal)
+            out[column] = _given_cue(tone, (0.0, -np.inf, 0.0, 0.0, 0.0, 0.0), 1.0, tables, diagonal)
             continue
         fused, apart = math.hypot(width, sigma_v), math.hypot(sigma_p, sigma_v)
         log_common = np.log(p_common / fused)
@@ -165,7 +165,7 @@ def _p_right(
                 log_separate = log_apart - 0.5 * ((seen - mu_p) / apart) ** 2 + positive
                 weight, offset = sigma_v / fused, seen * width / (sigma_v * fused)
                 cue = (log_separate, log_common, seen / width, (width / fused) ** 2, weight, offset)
-                p = rule[1, node] * _given_cue(tone, cue, log_phi, softplus, criteria, diagonal)
+                p = rule[1, node] * _given_cue(tone, cue, rule[1, node], tables, diagonal)
                 total += p
                 third += p * z * (z * z - 3)
                 fourth += p * (z * z * (z * z - 6) + 3)

@@ -1,0 +1,126 @@
+"""How well the posterior of some trials predicts the others: leave-one-out and K-fold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+from threadpoolctl import threadpool_limits
+
+from dynbci.data.trials import weights
+from dynbci.errors import InputError, check_size
+from dynbci.estimation import importance
+from dynbci.estimation.importance import LARGEST_K, pareto_smoothed
+from dynbci.estimation.posterior import BUDGET, Posterior, checked_target, proposal_near
+from dynbci.estimation.priors import Array, PriorChoices
+from dynbci.estimation.space import Vector, distinct_rows
+
+REFIT_ESS = 200
+MOST_REFITS = 20
+BATCHES = 8  # for Monte Carlo errors
+LOO_DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The held-out log probability of each row of the trials, times its count; and the total's Monte Carlo error."""
+
+    rows: Vector
+    error: float
+    faults: list[str]
+
+
+class _Refits:
+    """Posteriors of parts of the trials, each started from the whole posterior."""
+
+    def __init__(self, posterior: Posterior, priors: PriorChoices, seed: int) -> None:
+        self.target = checked_target(posterior.model, posterior.trials, priors, posterior.resolution)
+        self.likelihood = self.target.likelihood
+        self.rng = np.random.default_rng([seed, 4])
+        self.proposal = proposal_near(self.target, posterior.draws(), self.rng)
+        self.failed = 0
+
+    def logs(self, x: Array, cells: Array | slice = slice(None)) -> Array:  # type: ignore[assignment]
+        """Log probabilities as (draw, cell). Repeated draws are solved once."""
+        distinct, which = np.unique(x, axis=0, return_inverse=True)
+        with np.errstate(divide="ignore"):
+            return np.log([self.target.probabilities(at)[cells] for at in distinct])[which]
+
+    def held_out(self, counts: Vector) -> tuple[Vector, float]:
+        """The log predictive probability of the cells with `counts`, given the other trials; and their sum's error."""
+        rest, cells = np.maximum(self.likelihood.counts - counts, 0), np.flatnonzero(counts)
+        draws, _ = importance.sample(
+            lambda z: self.target(z, rest), self.proposal, self.rng, REFIT_ESS, BUDGET * REFIT_ESS
+        )
+        self.failed += not draws.is_reliable
+        ticks = (np.arange(2 * REFIT_ESS) + 0.5) / (2 * REFIT_ESS)
+        z = draws.points[np.cumsum(draws.weights).searchsorted(ticks)]
+        logs = self.logs(self.target.priors.coordinates(z), cells)
+        scores = np.zeros_like(counts)
+        scores[cells], error = _predictive(logs, np.zeros((len(z), 1)), counts[cells])
+        return scores, error
+
+    def faults(self) -> list[str]:
+        return [f"{self.failed} refits on part of the trials did not converge."] * bool(self.failed)
+
+
+def leave_one_out(posterior: Posterior, priors: PriorChoices, seed: int) -> Scores:
+    """Pareto-smoothed leave-one-trial-out. A trial whose diagnostic fails gets a posterior of its own."""
+    refits = _Refits(posterior, priors, seed)
+    likelihood = refits.likelihood
+    check_size(3.0 * LOO_DRAWS * len(likelihood.counts), "The table of draws and outcomes")
+    seen = np.flatnonzero(likelihood.counts)
+    one = np.minimum(likelihood.counts[seen], 1)
+    with threadpool_limits(1):
+        logs = refits.logs(np.array([likelihood.space.coordinates(draw) for draw in posterior.draws(LOO_DRAWS)]), seen)
+        smoothed, shapes = zip(*map(pareto_smoothed, -(one * logs).T), strict=True)
+        scores = np.zeros_like(likelihood.counts)
+        scores[seen], error = _predictive(logs, np.array(smoothed).T, likelihood.counts[seen])
+        doubtful = np.flatnonzero(np.array(shapes) > LARGEST_K)
+        if len(doubtful) > MOST_REFITS:
+            faults = [f"{len(doubtful)} outcomes have a Pareto k above {LARGEST_K}, too many to refit. Use 'kfold'."]
+        else:
+            for index in doubtful:
+                cell, out = seen[index], np.zeros_like(scores)
+                out[cell] = one[index]
+                own, own_error = refits.held_out(out)
+                scores[cell], error = own[cell], np.hypot(error, own_error * likelihood.counts[cell] / one[index])
+            faults = refits.faults()
+    return Scores(scores[likelihood.cell_of_trial] * weights(posterior.trials), error, [*posterior.faults, *faults])
+
+
+def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) -> Scores:
+    """Each fold scored by the posterior of the others. The folds depend on the trials and the seed, not on the model."""
+    refits = _Refits(posterior, priors, seed)
+    likelihood = refits.likelihood
+    stimuli = [likelihood.columns[name] for name in ("report", "s_a", "s_v") if name in likelihood.columns]
+    dealt = deal(weights(posterior.trials), distinct_rows(stimuli)[1], folds, np.random.default_rng([seed, 5]))
+    rows, errors = np.zeros(dealt.shape[1]), []
+    with threadpool_limits(1):
+        for out in dealt:
+            scores, error = refits.held_out(np.bincount(likelihood.cell_of_trial, out))
+            rows += out * scores[likelihood.cell_of_trial]
+            errors.append(error)
+    return Scores(rows, float(np.linalg.norm(errors)), refits.faults())
+
+
+def deal(counts: Vector, conditions: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each row's count by fold, as (fold, row). Trials are shuffled within their condition and dealt in turn."""
+    pieces = np.ceil(counts).astype(int)
+    check_size(4.0 * pieces.sum() + folds * len(counts), "The folds")
+    if folds > pieces.sum():
+        raise InputError(f"folds is {folds}, but there are only {pieces.sum()} trials.")
+    row = np.repeat(np.arange(len(counts)), pieces)
+    row = row[np.lexsort([rng.random(len(row)), conditions[row]])]
+    dealt = np.zeros((folds, len(counts)))
+    np.add.at(dealt, (np.arange(len(row)) % folds, row), counts[row] / pieces[row])
+    return dealt
+
+
+def _predictive(logs: Array, log_weights: Array, counts: Vector) -> tuple[Vector, float]:
+    """The log of each cell's weighted mean probability, and the error of their total by batches of draws."""
+
+    def mean(part: Array | slice) -> Vector:
+        return logsumexp(logs[part] + log_weights[part], axis=0) - logsumexp(log_weights[part], axis=0)
+
+    totals = [counts @ mean(part) for part in np.array_split(np.arange(len(logs)), BATCHES)]
+    return mean(slice(None)), float(np.std(totals, ddof=1) / np.sqrt(BATCHES))

@@ -1,0 +1,159 @@
+"""Evidence for a model beyond AIC and BIC: marginal likelihoods, Bayes factors and cross-validation."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from dynbci.errors import InputError, look_up
+from dynbci.estimation import importance
+from dynbci.estimation.api import bind, checked_seed
+from dynbci.estimation.cross_validation import k_fold, leave_one_out
+from dynbci.estimation.posterior import BUDGET, LEAST_ESS, Posterior, checked_target, proposal_near, sample_posterior
+from dynbci.estimation.priors import PriorChoices
+from dynbci.estimation.result import Fit
+from dynbci.estimation.space import Vector
+from dynbci.observers.base import base_name
+
+METHODS = ("marginal", "loo", "kfold")
+SUBSTANTIAL = math.log(10) / 2
+GRADES = {"decisive": 4 * SUBSTANTIAL, "strong": 2 * SUBSTANTIAL, "substantial": SUBSTANTIAL, "weak": 0.0}
+N_SAMPLES = (1, 2, 3, 5, 10, 20, 50, 100)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A model's score in nats, higher being better, with its Monte Carlo `error`. `float(evidence)` is the value.
+
+    Cross-validation also gives `pointwise`, the score of each row of the trials.
+    """
+
+    value: float
+    error: float
+    reliable: bool
+    warnings: tuple[str, ...]
+    method: str
+    fingerprint: str = field(repr=False)
+    pointwise: Vector | None = field(default=None, repr=False, compare=False)
+
+    def __float__(self) -> float:
+        return self.value
+
+
+@dataclass(frozen=True)
+class BayesFactor:
+    """The log of how much likelier the trials are under the first model than under the second."""
+
+    log: float
+    error: float
+    reliable: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def value(self) -> float:
+        return math.exp(self.log) if self.log < 709 else math.inf
+
+    @property
+    def verdict(self) -> str:
+        """In words, with steps at sqrt(10), 10 and 100."""
+        if not self.reliable:
+            return "unreliable"
+        grade = next(name for name, least in GRADES.items() if abs(self.log) >= least)
+        return f"{grade} for the {'first' if self.log > 0 else 'second'} model"
+
+
+def log_evidence(
+    fit: Fit | Posterior,
+    method: str = "marginal",
+    *,
+    seed: int = 0,
+    priors: PriorChoices = None,
+    ess: int = 1000,
+    folds: int = 10,
+) -> Evidence:
+    """The log marginal likelihood ("marginal"), or the held-out log probability ("loo" or "kfold").
+
+    A `Posterior` is used as it is, so `priors` must be those that it was sampled with.
+    """
+    look_up("kind of evidence", method, dict.fromkeys(METHODS))
+    seed = int(checked_seed(seed))
+    if folds not in range(2, 1001):
+        raise InputError(f"folds must be a whole number from 2 to 1000, not {folds!r}.")
+    if isinstance(fit, Fit):
+        if not fit.free:
+            return Evidence(fit.log_likelihood, 0.0, True, (), method, fit.fingerprint)
+        fit = sample_posterior(fit, priors=priors, seed=seed, ess=ess, chains=method == "loo")
+    elif not isinstance(fit, Posterior):
+        raise InputError(f"log_evidence takes a Fit or a Posterior, not a {type(fit).__name__}.")
+    elif priors is not None or method != "marginal":
+        check_priors(fit, priors)
+    if method == "marginal":
+        faults = fit.evidence_faults
+        return Evidence(fit.log_evidence, fit.error, not faults, (*faults, *fit.notes), method, fit.fingerprint)
+    scores = leave_one_out(fit, priors, seed) if method == "loo" else k_fold(fit, priors, seed, int(folds))
+    warnings = (*scores.faults, *fit.notes)
+    total = float(scores.rows.sum())
+    return Evidence(total, scores.error, not scores.faults, warnings, method, fit.fingerprint, scores.rows)
+
+
+def bayes_factor(
+    first: Fit | Posterior | Evidence, second: Fit | Posterior | Evidence, *, seed: int = 0, priors: PriorChoices = None
+) -> BayesFactor:
+    """The ratio of two models' marginal likelihoods on the same trials."""
+    if getattr(first, "fingerprint", None) != getattr(second, "fingerprint", None):
+        raise InputError("A Bayes factor needs two models of the same trials, and these trials differ.")
+    one, other = (
+        each if isinstance(each, Evidence) else log_evidence(each, seed=seed, priors=priors) for each in (first, second)
+    )
+    if {one.method, other.method} != {"marginal"}:
+        raise InputError("A Bayes factor is a ratio of marginal likelihoods. Subtract cross-validated values instead.")
+    warnings = tuple(dict.fromkeys([*one.warnings, *other.warnings]))
+    error = math.hypot(one.error, other.error)
+    return BayesFactor(one.value - other.value, error, one.reliable and other.reliable, warnings)
+
+
+def evidence_profile(
+    posterior: Posterior,
+    key: str = "n_samples",
+    values: Iterable[float] = N_SAMPLES,
+    *,
+    seed: int = 0,
+    priors: PriorChoices = None,
+    ess: int = 300,
+) -> pd.DataFrame:
+    """The log marginal likelihood with one parameter fixed at each of `values` and the others integrated out."""
+    check_priors(posterior, priors)
+    look_up("free parameter", key, dict.fromkeys([*posterior.priors, *map(base_name, posterior.priors)]))
+    if ess not in range(LEAST_ESS, 10**7):
+        raise InputError(f"ess must be a whole number of at least {LEAST_ESS}, not {ess!r}.")
+    kept = {name: value for name, value in posterior.model.parameters.items() if base_name(name) != key}
+    models = {value: replace(posterior.model, parameters={**kept, key: value}) for value in values}
+    rng, draws, rows = np.random.default_rng([checked_seed(seed), 6]), posterior.draws(), {}
+    own = next(name for name in posterior.priors if key in (name, base_name(name)))
+    for value, model in models.items():
+        likelihood = bind(model, posterior.trials)
+        if not likelihood.space.free:
+            rows[value] = likelihood.log_likelihood(likelihood.space.resolve({}), posterior.resolution), 0.0, 0.0, True
+            continue
+        target = checked_target(model, posterior.trials, priors, posterior.resolution)
+        ordered = sorted(draws, key=lambda draw: draw[own])
+        rank = np.searchsorted([draw[own] for draw in ordered], value)
+        first = int(np.clip(rank - len(draws) // 6, 0, len(draws) - len(draws) // 3))
+        with threadpool_limits(1):
+            proposal = proposal_near(target, ordered[first : first + len(draws) // 3], rng)
+            found, _ = importance.sample(target, proposal, rng, ess, BUDGET * ess)
+        rows[value] = found.log_integral, found.error, found.pareto_k, found.is_reliable
+    columns = ["log_evidence", "error", "pareto_k", "reliable"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis(key)
+
+
+def check_priors(posterior: Posterior, priors: PriorChoices) -> None:
+    given = checked_target(posterior.model, posterior.trials, priors, posterior.resolution).priors.descriptions
+    if differing := [key for key in given if given[key] != posterior.priors[key]]:
+        raise InputError(
+            f"This posterior was sampled with other priors on {', '.join(differing)}. Pass the same priors=, "
+            "or resample with sample_posterior(posterior, priors=...)."
+        )

@@ -1,0 +1,162 @@
+"""Adaptive importance sampling with Pareto smoothing (Vehtari et al.), for any target in a few dimensions.
+
+A proposal is refitted to all draws so far until it is efficient enough. The result then comes from fresh draws of
+that one fixed proposal, so that the usual diagnostics hold. If they fail, those draws too refine the proposal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.optimize import brentq
+from scipy.special import logsumexp, softmax
+
+from dynbci.estimation.priors import Array
+from dynbci.estimation.proposal import Proposal, fit_proposal
+
+Target = Callable[[Array], Array]
+
+LARGEST_K = 0.7
+LARGEST_ERROR = 0.1  # nats
+POINTS_PER_DIMENSION = 10  # effective points that a proposal is fitted to, at least
+
+
+def pareto_smoothed(log_weights: Array) -> tuple[Array, float]:
+    """The smoothed log weights on their own scale, and the Pareto shape k of their tail."""
+    finite = np.isfinite(log_weights)
+    logs = log_weights[finite]
+    if len(logs) < 100:
+        return log_weights, np.inf
+    tail = np.sort(logs)[-int(min(len(logs) / 5, 3 * np.sqrt(len(logs)))) - 1 :]
+    if tail[-1] - tail[0] < 0.1:  # nearly equal weights have no tail to fit
+        return log_weights, 0.0
+    with np.errstate(all="ignore"):
+        smoothed, k = array_stats.psislw(-logs)  # ArviZ takes log-likelihoods, which are minus the log weights
+    if not np.isfinite(k):
+        return log_weights, np.inf
+    result, untouched = log_weights.copy(), np.argsort(logs)[len(logs) // 2]
+    result[finite] = smoothed - smoothed[untouched] + logs[untouched]
+    return result, float(k)
+
+
+def reliable(pareto_k: float, error: float) -> bool:
+    return pareto_k <= LARGEST_K and error <= LARGEST_ERROR
+
+
+def effective_size(log_weights: Array) -> float:
+    return float(1 / np.sum(softmax(log_weights) ** 2)) if np.isfinite(log_weights).any() else 0.0
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Independent `points` from one proposal, with the target's log density over the proposal's."""
+
+    points: Array
+    log_targets: Array
+    log_weights: Array
+
+    @cached_property
+    def _smoothed(self) -> tuple[Array, float]:
+        return pareto_smoothed(self.log_weights)
+
+    @property
+    def pareto_k(self) -> float:
+        return self._smoothed[1]
+
+    @property
+    def weights(self) -> Array:
+        return softmax(self._smoothed[0])
+
+    @property
+    def ess(self) -> float:
+        return effective_size(self._smoothed[0])
+
+    @property
+    def log_integral(self) -> float:
+        return float(logsumexp(self._smoothed[0]) - np.log(len(self.points)))
+
+    @property
+    def error(self) -> float:
+        """The Monte Carlo standard error of `log_integral`, from the raw weights."""
+        return float(np.sqrt(max(1 / effective_size(self.log_weights) - 1 / len(self.points), 0)))
+
+    @property
+    def is_reliable(self) -> bool:
+        return reliable(self.pareto_k, self.error)
+
+    def are_worth(self, ess: float) -> bool:
+        """Smoothing hides a lone huge weight, which marks a region that the proposal misses; the raw size shows it."""
+        return self.ess >= ess and self.pareto_k <= LARGEST_K and effective_size(self.log_weights) >= ess / 2
+
+    def joined(self, other: "Draws") -> "Draws":
+        names = ("points", "log_targets", "log_weights")
+        return Draws(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in names))
+
+
+def sample(
+    target: Target,
+    proposal: Proposal,
+    rng: np.random.Generator,
+    ess: float,
+    budget: int,
+    enough: Callable[[Draws], bool] | None = None,
+) -> tuple[Draws, int]:
+    """Draws that are worth `ess` independent ones, pass the Pareto check and are `enough`; and the evaluations spent.
+
+    After about `budget` evaluations the latest draws are returned as they are, so callers check the diagnostics.
+    """
+    size = proposal.size
+    pool = _Pool(size)
+    least = max(60 * size, 300)
+
+    def drawn(count: float) -> Draws:
+        points = proposal.draw(int(count), rng)
+        logs = target(points)
+        return Draws(points, logs, logs - proposal.log_density(points))
+
+    while True:
+        left = budget - len(pool.points)
+        draws = drawn(max(least, min(len(pool.points) / 3, left)))
+        # Go on with this proposal as long as finishing costs little more than adapting has.
+        allowance = max(2 * len(pool.points), 4 * ess)
+        last = left < max(2 * len(pool.points) / 3, 3 * least)
+        while not (done := draws.are_worth(ess) and (enough is None or enough(draws))):
+            have = len(draws.points)
+            wanted = have * max(1.05 * ess / max(min(draws.ess, 2 * effective_size(draws.log_weights)), 1), 1.25)
+            if have >= left or not (last or wanted <= allowance):
+                break
+            draws = draws.joined(drawn(min(wanted, 3 * have, left) - have))
+        if done or last or len(draws.points) >= left:
+            return draws, len(pool.points) + len(draws.points)
+        pool.add(draws, proposal)
+        proposal = pool.fitted(rng) or proposal
+
+
+class _Pool:
+    """All draws so far, weighted as if they came from the mixture of all proposals so far."""
+
+    def __init__(self, size: int) -> None:
+        self.points, self.log_targets, self.log_proposals = np.empty((0, size)), np.empty(0), np.empty(0)
+        self.proposals: list[tuple[Proposal, float]] = []
+
+    def add(self, draws: Draws, proposal: Proposal) -> None:
+        log_count = np.log(len(draws.points))
+        self.proposals.append((proposal, log_count))
+        old = np.logaddexp(self.log_proposals, proposal.log_density(self.points) + log_count)
+        new = logsumexp([each.log_density(draws.points) + log for each, log in self.proposals], axis=0)
+        self.log_proposals = np.append(old, new)
+        self.points = np.concatenate([self.points, draws.points])
+        self.log_targets = np.append(self.log_targets, draws.log_targets)
+
+    def fitted(self, rng: np.random.Generator) -> Proposal | None:
+        finite = np.isfinite(self.log_targets)
+        points, logs = self.points[finite], (self.log_targets - self.log_proposals)[finite]
+        needed = POINTS_PER_DIMENSION * max(points.shape[1], 4)
+        if len(points) < 2 * needed:
+            return None
+        # While a few points carry all the weight, flatten the weights and so move only part of the way.
+        if effective_size(logs) < needed:
+            logs = logs * brentq(lambda power: effective_size(power * logs) - needed, 0, 1, xtol=1e-9)
+        return fit_proposal(points, softmax(logs), rng)

@@ -1,0 +1,64 @@
+"""Simulated interleaved staircases, as in the variable-duration task of Cappelloni et al. (2020)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dynbci.data.design import Design
+from dynbci.data.trials import make_trials
+from dynbci.errors import InputError, check_size
+from dynbci.estimation.api import bind_design, checked_seed
+from dynbci.estimation.psychometric import left_right
+from dynbci.estimation.space import Params
+from dynbci.observers.base import Observer
+from dynbci.observers.parameters import Parameter
+
+RUNGS = 64
+
+
+def simulate_staircases(
+    model: Observer,
+    params: Params,
+    trials_per_track: int = 130,
+    seed: Any = 0,
+    *,
+    factors: Mapping[str, Sequence[Any]] | None = None,
+    start: float = 10.0,
+    step: float = 2 ** (1 / 3),
+    steps_up: int = 3,
+    participant: str = "simulated",
+) -> xr.Dataset:
+    """One track per `condition` (central or matched) and level of `factors`, in a new random order each round.
+
+    The tone's side is random. Its eccentricity begins at `start` and never exceeds it. A correct response divides it
+    by `step`, at most 63 times in all, and an error undoes `steps_up` such steps. By default an error doubles it.
+    """
+    for name, count in (("trials_per_track", trials_per_track), ("steps_up", steps_up)):
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
+    start = Parameter("start", (1, 2), log=True).check(start)
+    step = Parameter("step", (2, 3), limits=(1.001, 100)).check(step)
+    # Rows run over the cue, then the side, then the rung; Design appends the factors.
+    tones = np.outer([-1, 1], start / step ** np.arange(RUNGS)).ravel()
+    ladder = {
+        "s_a": np.tile(tones, 2),
+        "s_v": np.append(np.zeros_like(tones), np.abs(tones)),
+        "condition": np.repeat(["central", "matched"], len(tones)),
+    }
+    design = Design(conditions=ladder, factors=factors, response="side")
+    likelihood = left_right(bind_design(model, design))
+    right = likelihood.p_right(likelihood.space.resolve(params))[likelihood.condition_of_trial]
+    row_of = np.arange(len(design)).reshape(2, 2, RUNGS, -1).transpose(0, 3, 1, 2).reshape(-1, 2, RUNGS)
+    check_size(8.0 * trials_per_track * len(row_of), "The simulated trials")
+    rng, rungs = np.random.default_rng(checked_seed(seed)), np.zeros(len(row_of), int)
+    rows, said_right = np.empty((2, trials_per_track, len(row_of)), int)
+    for turn in range(trials_per_track):
+        tracks, sides = rng.permutation(len(row_of)), rng.integers(2, size=len(row_of))
+        rows[turn] = row_of[tracks, sides, rungs[tracks]]
+        said_right[turn] = rng.random(len(tracks)) < right[rows[turn]]
+        rungs[tracks] = np.clip(rungs[tracks] + np.where(said_right[turn] == sides, 1, -steps_up), 0, RUNGS - 1)
+    columns = {str(name): column.to_numpy()[rows.ravel()] for name, column in design.conditions.items()}
+    who = np.full(rows.size, str(participant), object)
+    return make_trials({"participant": who, **columns, "response": 2.0 * said_right.ravel() - 1}, design.task)

@@ -1,0 +1,88 @@
+"""Likelihood times prior, in the coordinates where the prior is a standard normal."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from dynbci.errors import InputError
+from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.mixture import Mixture
+from dynbci.estimation.priors import Array, PriorChoices, Priors
+from dynbci.estimation.search import SMALLEST, Optimum, best_of, climb, log_slopes
+from dynbci.estimation.space import Vector
+
+APART = 0.05  # in search coordinates
+NEGLIGIBLE = 12.0  # nats below the best mode
+
+
+class Target:
+    """The unnormalised posterior of `likelihood`. Its integral is the marginal likelihood."""
+
+    def __init__(self, likelihood: Likelihood, priors: PriorChoices = None, resolution: float = 1.0) -> None:
+        self.likelihood, self.space, self.resolution = likelihood, likelihood.space, resolution
+        self.priors = Priors(self.space, priors)
+        self.size = len(self.space.free)
+
+    @cached_property
+    def _log_constant(self) -> float:
+        return -self.size / 2 * np.log(2 * np.pi) - self.priors.log_possible_mass()
+
+    def log_prior(self, z: Array) -> Array:
+        return self._log_constant - 0.5 * (z**2).sum(axis=-1)
+
+    def __call__(self, z: Array, counts: Vector | None = None) -> Array:
+        """The log density at each row of `z`. Other `counts` per cell give the posterior of a part of the trials."""
+        counts = self.likelihood.counts if counts is None else counts
+        seen = np.flatnonzero(counts)
+        with np.errstate(divide="ignore"):
+            logs = [counts[seen] @ np.log(self.probabilities(x)[seen]) for x in self.priors.coordinates(z)]
+        if np.isnan(logs).any():
+            raise FloatingPointError("The likelihood is NaN for some parameters that the prior allows.")
+        return np.array(logs) + self.log_prior(z)
+
+    def probabilities(self, x: Vector) -> Vector:
+        return self.likelihood.probabilities(self.space.params(x), self.resolution)
+
+    def modes(self, given: Iterable[Vector], restarts: int, seed: int) -> list[Optimum]:
+        """Local maxima of this density, best first, from the `given` search coordinates and the best other starts."""
+
+        def climbed(x: Vector, steps: int) -> Optimum:
+            return climb(self.likelihood, x, self.likelihood.coarse, self._normal_scores, steps=steps, tolerance=0.03)
+
+        starts = [self.priors.coordinates(np.clip(self.priors.scores(x), -2.5, 2.5)) for x in given]
+        if restarts:
+            spread = [*self.likelihood.starts(seed), self.priors.coordinates(np.zeros(self.size))]
+            starts += [x for _, x in best_of((climbed(x, 0) for x in spread), restarts, APART)]
+        found = best_of((climbed(x, 30) for x in starts), len(starts), APART)
+        return [mode for mode in found if mode.value > found[0].value - NEGLIGIBLE]
+
+    def maximum(self, starts: Iterable[Vector]) -> dict[str, float]:
+        """The parameters of highest posterior density in search coordinates."""
+        optima = (climb(self.likelihood, x, self.resolution, self.priors.log_densities) for x in starts)
+        params = self.space.params(best_of(optima, 1)[0].x)
+        if not np.isfinite(self.likelihood.log_likelihood(params, self.resolution)):
+            raise InputError("Some trials are impossible under this model at every value tried. Keep lapse above 0.")
+        return params
+
+    def laplace(self, modes: list[Optimum]) -> Mixture:
+        """A first proposal: at each mode, the inverse of the trials' information plus the prior's."""
+
+        def logs(x: Vector) -> Vector:
+            return np.log(np.maximum(self.probabilities(x), SMALLEST))
+
+        means = np.clip(self.priors.scores(np.array([mode.x for mode in modes])), -6.5, 6.5)
+        roots = []
+        for z in means:
+            x = self.priors.coordinates(z)
+            stretch = (self.priors.coordinates(z + 0.1) - self.priors.coordinates(z - 0.1)) / 0.2
+            slopes = log_slopes(logs, x, logs(x)) * stretch
+            information = slopes.T @ (self.likelihood.counts[:, None] * slopes) + np.eye(self.size)
+            roots.append(np.linalg.cholesky(np.linalg.inv(information)))
+        # Flattened, as a mode's height and width are a poor guide to its mass on a ridge or plateau.
+        masses = np.array([mode.value + np.log(np.diag(root)).sum() for mode, root in zip(modes, roots, strict=True)])
+        return Mixture(softmax(masses / 3), means, np.array(roots))
+
+    def _normal_scores(self, x: Vector) -> Vector:
+        return -0.5 * self.priors.scores(x) ** 2
