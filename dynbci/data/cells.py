@@ -29,7 +29,7 @@ _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": ope
 
 def clean(cell: Any) -> str:
     """A cell as text, without padding and without the apostrophe that guards a formula."""
-    text = unicodedata.normalize("NFC", level_label(cell)).strip()
+    text = unicodedata.normalize("NFC", level_label(cell)).replace("\0", "").strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 
 
@@ -59,7 +59,7 @@ def code(cell: Any) -> str:
 class Cells:
     """Sheets stacked into one table, with `positions` naming each sheet's columns."""
 
-    def __init__(self, sheets: Sequence[Sheet], positions: Sequence[Mapping[str, int]], decimal_comma: bool) -> None:
+    def __init__(self, sheets: Sequence[Sheet], positions: Sequence[dict[str, int]], decimal_comma: bool) -> None:
         self.sheets, self.positions, self.decimal_comma = sheets, positions, decimal_comma
         parts = [
             sheet.cells[list(named.values())].set_axis(list(named), axis=1).assign(**sheet.added)
@@ -198,15 +198,18 @@ class Cells:
         return _COMPARISONS[relation](self._parse(name, strict=True)[0], limit)
 
     def among(self, name: str, wanted: Sequence[Any]) -> Mask:
-        codes = pd.Series(self.texts(name, code), dtype=object)
-        present = set(codes.unique())
+        """The rows that hold one of `wanted`. A value that no row holds is taken for a typing error."""
+        texts, codes = self.texts(name), self.texts(name, code)
+        rows = np.zeros(len(self), dtype=bool)
         for value in wanted:
-            if code(value) not in present and code(value):
-                raise InputError(
-                    f"The filter names {value!r}, but {name} in {self.source} holds only: "
-                    f"{listed(pd.unique(self.texts(name)), 12)}."
-                )
-        return codes.isin({code(value) for value in wanted}).to_numpy()
+            # Participants 1.1 and 1.10 are two people.
+            exact = name == "participant" and (texts == clean(value)).any()
+            found = texts == clean(value) if exact else codes == code(value)
+            if code(value) and not found.any():
+                held = listed(pd.unique(texts), 12)
+                raise InputError(f"The filter names {value!r}, but {name} in {self.source} holds only: {held}.")
+            rows |= found
+        return rows
 
 
 def _exact(cell: Any) -> str:

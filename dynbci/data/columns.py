@@ -1,6 +1,7 @@
 """Which column of a lab's table holds what."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 
@@ -50,7 +51,7 @@ _UNITS = rf"{_MILLISECONDS}|s|sec|secs|seconds?|deg|degrees?|°|hz"
 
 def split_unit(header: str) -> tuple[str, str]:
     """A header in lower case without its unit, and that unit: "RT (msec)" gives ("rt", "ms")."""
-    text = header.strip().lower()
+    text = unicodedata.normalize("NFKC", header).strip().lower()
     found = re.fullmatch(rf"(..+?)(?:[\s_./(\[-]+(?:in[\s_])?|(?<=rt)|(?<=time))({_UNITS})[)\]]?", text)
     if not found:
         return text, ""

@@ -1,7 +1,5 @@
-"""Collecting a source's sheets into one table, and keeping account of the rows that leave it."""
+"""Collecting a source's sheets into one table."""
 
-import json
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dynbci.data.cells import Cells, Mask, clean, code
-from dynbci.data.columns import LOOSE_NAMES, ColumnMap, assign_columns
+from dynbci.data.cells import Cells, code
+from dynbci.data.columns import LOOSE_NAMES, NAMES, ColumnMap, assign_columns
 from dynbci.data.matlab import read_matlab
 from dynbci.data.sheets import MAX_BYTES, Sheet, find_files, implied_by_names, read_sheets, refuse_rows
-from dynbci.data.trials import FILTERED, to_frame
+from dynbci.data.task import Task
+from dynbci.data.trials import CANONICAL, TASK_COLUMN, split_participants, to_frame
 from dynbci.data.variables import REPORTS
 from dynbci.errors import InputError
 
@@ -29,6 +28,8 @@ def gather(
     decimal_comma: bool,
 ) -> Cells:
     """All rows of `source` under the names they will have in the trials. The arguments are `read_trials`'s."""
+    settled = [*constants, *["participant"] * bool(name_pattern)]
+    own_format = isinstance(source, xr.Dataset) and "task" in source.attrs
     if isinstance(source, xr.Dataset):
         source = to_frame(source, [str(name) for name, own in source.variables.items() if own.dims == ("trial",)])
     if isinstance(source, pd.DataFrame):
@@ -50,8 +51,14 @@ def gather(
                 found.implied = implied | found.implied
                 sheets.append(found)
     refuse_rows(sum(len(found.cells) for found in sheets), "The source")
-    settled = [*constants, *["participant"] * bool(name_pattern)]
-    return Cells(sheets, [_name_columns(found, columns, constants, settled) for found in sheets], decimal_comma)
+    positions = []
+    for found in sheets:
+        if own_format or TASK_COLUMN in found.headers:  # Its names are exact, so no others are looked for.
+            exact = {name: name for name in CANONICAL if name in found.headers and name not in settled}
+            positions.append(_name_columns(found, {**exact, **columns}, constants, list(NAMES)))
+        else:
+            positions.append(_name_columns(found, columns, constants, settled))
+    return Cells(sheets, positions, decimal_comma)
 
 
 def _name_columns(sheet: Sheet, columns: ColumnMap, constants: Mapping[str, Any], settled: list[str]) -> dict[str, int]:
@@ -70,58 +77,23 @@ def _name_columns(sheet: Sheet, columns: ColumnMap, constants: Mapping[str, Any]
     return {name: position for name, position in positions.items() if name not in constants}
 
 
-class Ledger:
-    """The rows left out, by participant and reason, and notes on what else was decided."""
-
-    def __init__(self) -> None:
-        self.left_out: Counter[tuple[str, str]] = Counter()
-        self.notes: list[str] = []
-        self._earlier_left_out: Counter[tuple[str, str]] = Counter()
-        self._earlier_notes: list[str] = []
-
-    @classmethod
-    def of(cls, trials: xr.Dataset) -> "Ledger":
-        """Continue the account of trials that were read before."""
-        ledger = cls()
-        ledger._earlier_left_out.update(
-            {(who, why): n for who, why, n in json.loads(trials.attrs.get("left_out", "[]"))}
-        )
-        ledger._earlier_notes = json.loads(trials.attrs.get("notes", "[]"))
-        return ledger
-
-    def drop(self, cells: Cells, reasons: Mapping[str, Mask]) -> Mask:
-        """Take rows out of `cells`, each counted under its first reason; "" is not counted. Returns those kept."""
-        kept = np.ones(len(cells), dtype=bool)
-        for reason, rows in reasons.items():
-            if reason and (rows & kept).any():
-                for name, number in cells.table["participant"][rows & kept].value_counts(dropna=False).items():
-                    self.left_out[clean(name), reason] += number
-            kept &= ~rows
-        if not kept.any():
-            raise InputError(f"{cells.source} has no usable trials. {self._summary(filtered=True)}".strip())
-        cells.keep(kept)
-        return kept
-
-    def rename(self, participants: Mapping[Any, Any]) -> None:
-        names = {code(old): clean(new) for old, new in participants.items()}
-        counted, self.left_out = self.left_out, Counter()
-        for (name, reason), number in counted.items():
-            self.left_out[names.get(code(name), name), reason] += number
-
-    def _summary(self, filtered: bool) -> str:
-        totals: Counter[str] = Counter()
-        for (_, reason), number in self.left_out.items():
-            if filtered or not reason.startswith(FILTERED):
-                totals[reason] += number
-        return f"Rows left out: {'; '.join(f'{n:,} ({reason})' for reason, n in totals.items())}." if totals else ""
-
-    def warnings(self) -> list[str]:
-        """What the user did not ask for and has not yet been told."""
-        messages = dict.fromkeys([*self.notes, self._summary(filtered=False)])
-        return [message for message in messages if message and message not in self._earlier_notes]
-
-    def all_notes(self) -> list[str]:
-        return list(dict.fromkeys([*self._earlier_notes, *self.notes]))
-
-    def to_json(self) -> str:
-        return json.dumps([[*key, int(number)] for key, number in (self._earlier_left_out + self.left_out).items()])
+def stored_tasks(source: Any, cells: Cells) -> dict[str, Task]:
+    """The tasks that came with simulated trials, or with trials that were read before, by participant."""
+    if isinstance(source, xr.Dataset) and "task" in source.attrs:
+        try:
+            return {name: Task.of(own) for name, own in split_participants(source).items()}
+        except (InputError, KeyError):  # Participants were renamed or dropped, so their tasks are worked out again.
+            return {}
+    tasks: dict[str, Task] = {}
+    if TASK_COLUMN in cells:
+        texts, participant = cells.texts(TASK_COLUMN), cells.texts("participant")
+        for row in np.flatnonzero(texts != ""):
+            try:
+                task = Task.from_json(texts[row])
+            except (TypeError, ValueError):
+                cells.fail(texts == texts[row], TASK_COLUMN, "describes no task. Delete the column.")
+            tasks = dict.fromkeys(participant[cells.sheet == cells.sheet[row]], task) | tasks | {participant[row]: task}
+        cells.table = cells.table.drop(columns=TASK_COLUMN)
+        for named in cells.positions:
+            named.pop(TASK_COLUMN, None)
+    return tasks

@@ -1,6 +1,7 @@
 """From a lab's files or tables to trials."""
 
 import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +13,13 @@ import xarray as xr
 from dynbci.data import responses, variables
 from dynbci.data.cells import Cells, Mask
 from dynbci.data.columns import NAMES, ColumnMap, column_option, listed
-from dynbci.data.gathering import Ledger, gather
+from dynbci.data.gathering import gather, stored_tasks
+from dynbci.data.selection import LAYOUTS, Ledger, select_rows
 from dynbci.data.task import RESPONSES, Task, finite_numbers, tasks_to_json
-from dynbci.data.trials import CANONICAL, FILTERED, make_trials, rows_by_participant, split_participants
+from dynbci.data.trials import CANONICAL, make_trials, rows_by_participant
 from dynbci.errors import InputError, look_up
 
-#: The BCI Toolbox's file without a header.
-LAYOUTS = {"bcitoolbox": {"s_v": 1, "s_a": 2, "response_v": 3, "response_a": 4}}
+_RT_LIKE = r"(?<![a-z])rts?(?![a-z])(?!_original)|latency|^reak|^reaction"
 
 
 class ReadingWarning(UserWarning):
@@ -84,15 +85,15 @@ def read_trials(
         buttons = np.array(Task(buttons=finite_numbers("buttons", buttons)).buttons)
     if response_range is not None:
         response_range = Task("continuous", response_range=response_range).response_range  # type: ignore[arg-type]
-    axis = {name: value for name, value in (("window", window), ("bins", bins), ("late", late)) if value is not None}
+    axis: dict[str, Any] = {"window": window, "bins": bins, "late": late}
+    axis = {name: value for name, value in axis.items() if value is not None}
 
-    ledger, earlier = Ledger(), {}
-    if isinstance(source, xr.Dataset) and "task" in source.attrs:
-        ledger, earlier = Ledger.of(source), _earlier_tasks(source)
-    base = replace(next(iter(earlier.values()), Task("none")), **axis)  # type: ignore[arg-type]
     named = {**(look_up("layout", layout, LAYOUTS) if layout else {}), **(columns or {})}
     cells = gather(source, named, constants or {}, sheet, variable, name_pattern, encoding, decimal_comma)
-    _select_rows(cells, ledger, where, values or {}, layout)
+    ledger = Ledger(source.attrs if isinstance(source, xr.Dataset) else {})
+    earlier = stored_tasks(source, cells)
+    base = replace(next(iter(earlier.values()), Task("none")), **axis)
+    select_rows(cells, ledger, where, values or {}, layout)
 
     data = _read_variables(cells, ledger, response, keys, rt_unit)
     side = "report" not in data
@@ -100,29 +101,12 @@ def read_trials(
         weight = data.get("count", np.ones(len(cells)))
         base = replace(base, window=variables.choose_window(data["rt"], weight, ledger.notes))
     data = _usable(cells, ledger, data, base)
-    participants = rows_by_participant(data["participant"])
 
     if side:
         tasks = {"": Task("side", timed=False)}
-    elif participants.keys() <= earlier.keys() and response is None and response_range is None:
-        tasks = {name: replace(earlier[name], **axis) for name in participants}  # type: ignore[arg-type]
-        for name, task in tasks.items():
-            if task.response == "buttons":
-                responses.press(cells, data, participants[name], np.array(task.buttons), None)
     else:
-        if (data["report"] == "").all():
-            response = "none"
-        response = response or ("continuous" if response_range else responses.response_kind(cells, data, participants))
-        if response == "buttons":
-            found = responses.find_buttons(cells, data, participants, buttons, first_button, keys)
-            tasks = {name: replace(base, response=response, buttons=own) for name, own in found.items()}
-        else:
-            spans = {
-                name: responses.scale_range(cells, data, own, response_range) for name, own in participants.items()
-            }
-            tasks = {
-                name: replace(base, response=response, buttons=(), response_range=own) for name, own in spans.items()
-            }
+        known = {name: replace(task, **axis) for name, task in earlier.items()}
+        tasks = _find_tasks(cells, data, base, known, response, buttons, first_button, keys, response_range, ledger)
     present = {"timed": "rt" in data and not side, "unity": "same" in data, "both": "response_other" in data}
     tasks = {name: replace(task, **present) for name, task in tasks.items()}  # type: ignore[arg-type]
 
@@ -151,56 +135,33 @@ def _button_options(keys: Any, first: Any, response: str | None, buttons: Any) -
     return keys, first, "buttons"
 
 
-def _earlier_tasks(trials: xr.Dataset) -> dict[str, Task]:
-    try:
-        return {name: Task.of(own) for name, own in split_participants(trials).items()}
-    except (InputError, KeyError):  # Participants were renamed or dropped, so their tasks are worked out again.
-        return {}
-
-
-def _select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, Any], layout: str | None) -> None:
-    """Apply the filter and the value maps, and drop the rows that are no trials."""
-    variables.require(cells, "s_v" if "s_v" in cells else "s_a", "the auditory stimulus", _headerless_hint(cells))
-    if layout and len(cells.sheets[0].headers) != len(LAYOUTS[layout]):
-        raise InputError(f"{cells.source} has {len(cells.sheets[0].headers)} columns, but layout={layout!r} has four.")
-    if isinstance(where, Mapping):
-        wanted = {cells.name_of(name): np.atleast_1d(value).tolist() for name, value in where.items()}
-        tests = {f"{name} == {listed(value)}": cells.among(name, value) for name, value in wanted.items()}
-    else:
-        tests = {
-            str(test): cells.matching(str(test)) for test in (where if isinstance(where, list | tuple) else [where])
-        }
-    maps = {cells.name_of(name): meanings for name, meanings in values.items()}
-    for name, meanings in maps.items():
-        if not isinstance(meanings, Mapping):
-            raise InputError(f"values for {name} must map codes to meanings, not be {meanings!r:.60}.")
-
-    reasons = {f"{FILTERED} {test}": ~met for test, met in tests.items()}
-    ledger.drop(cells, {"": cells.blank(), **reasons})
-    for name in ("s_a", "s_v"):
-        if name in maps:
-            cells.translate(name, maps.pop(name))
-        elif layout and (zero := cells.numbers(name) == 0).any():
-            if (cells.numbers(name) < 0).any():
-                problem = (
-                    "is an absent stimulus to the BCI Toolbox, but may be a location here. If it is absent, pass "
-                    f"values={{{name!r}: {{0: ''}}}} (--value {name}:0=). If not, pass columns={LAYOUTS[layout]} "
-                    "(--column) in place of layout."
-                )
-                cells.fail(zero, name, problem)
-            cells.translate(name, {0: ""})
-            ledger.notes.append("A stimulus of 0 is read as absent, as in the BCI Toolbox.")
-    ledger.drop(cells, {"no stimulus": cells.empty("s_a") & cells.empty("s_v")})
-    for name, meanings in maps.items():
-        cells.translate(name, meanings)
-    if "participant" in maps:
-        ledger.rename(maps["participant"])
-
-
-def _headerless_hint(cells: Cells) -> str:
-    if cells.sheets[0].headers != ["1", "2", "3", "4"]:
-        return ", by name or by number"
-    return ", or pass layout='bcitoolbox' (--layout bcitoolbox) for the BCI Toolbox's four columns"
+def _find_tasks(
+    cells: Cells,
+    data: variables.Variables,
+    base: Task,
+    known: Mapping[str, Task],
+    kind: str | None,
+    buttons: Any,
+    first_button: int | None,
+    keys: Any,
+    span: Sequence[float] | None,
+    ledger: Ledger,
+) -> dict[str, Task]:
+    """Each participant's task: the one stored with the trials, or else the one that the options and responses give."""
+    participants = rows_by_participant(data["participant"])
+    if participants.keys() <= known.keys() and kind is None and span is None:
+        for name, rows in participants.items():
+            if known[name].response == "buttons":
+                responses.press(cells, data, rows, np.array(known[name].buttons), None)
+        return {name: known[name] for name in participants}
+    if (data["report"] == "").all():
+        kind = "none"
+    kind = kind or ("continuous" if span else responses.response_kind(cells, data, participants))
+    if kind == "buttons":
+        found = responses.find_buttons(cells, data, participants, buttons, first_button, keys, ledger.notes)
+        return {name: replace(base, response=kind, buttons=own) for name, own in found.items()}
+    spans = {name: responses.scale_range(cells, data, rows, span) for name, rows in participants.items()}
+    return {name: replace(base, response=kind, buttons=(), response_range=own) for name, own in spans.items()}
 
 
 def _read_variables(cells: Cells, ledger: Ledger, kind: str | None, keys: Any, unit: str | None) -> variables.Variables:
@@ -231,6 +192,8 @@ def _read_variables(cells: Cells, ledger: Ledger, kind: str | None, keys: Any, u
         data["rt"] = variables.read_rt(cells, _answered(data), data["participant"], unit, ledger.notes)
     elif "rt" in cells:
         ledger.notes.append("The RT column is empty, so these are choices only.")
+    elif likely := [name for name in cells.table if re.search(_RT_LIKE, name, re.IGNORECASE)]:
+        ledger.notes.append(f"These are read as choices only. For RTs, pass {column_option('rt', likely[0])}.")
     return data
 
 
@@ -267,7 +230,7 @@ def _usable(cells: Cells, ledger: Ledger, data: variables.Variables, task: Task)
 
 def _one_row_per_side(data: variables.Variables) -> variables.Variables:
     right, total = data.pop("n_right"), data.pop("n_trials")
-    count = np.column_stack([right, total - right]).ravel()
+    count = np.column_stack([right, total - right]).ravel() * np.repeat(data.get("count", np.ones(len(right))), 2)
     return {name: np.repeat(column, 2) for name, column in data.items()} | {
         "response": np.tile([1.0, -1.0], len(right)),
         "count": count,

@@ -95,7 +95,8 @@ def refuse_button_numbers(cells: Cells, columns: Columns, rows: Rows, locations:
         return
     numbered = pressed[-1] <= max(len(locations) * (len(locations) <= MANY), len(pressed) + 1)
     # Counts of flashes are small whole numbers too, but so are their stimuli.
-    if numbered and (locations[0] < max(pressed[0] - 1, 0) or locations[-1] > pressed[-1] + 1):
+    apart = locations[0] < max(pressed[0] - 1, 0) or locations[-1] > pressed[-1] + 1
+    if numbered and (apart or (len(pressed) == len(locations) and pressed[0] <= 1)):
         problem = (
             f"looks like a button number: responses run from {pressed[0]:g} to {pressed[-1]:g}, and stimuli from "
             f"{locations[0]:g} to {locations[-1]:g}. Pass first_button={min(pressed[0], 1):g} (--first-button) "
@@ -214,6 +215,7 @@ def find_buttons(
     given: Floats | None,
     first_button: int | None,
     keys: Sequence[str] | None,
+    notes: list[str],
 ) -> dict[str, tuple[float, ...]]:
     """Each participant's buttons. The responses in `columns` are set to their values."""
     found = {}
@@ -225,6 +227,11 @@ def find_buttons(
         elif first_button is None:
             refuse_button_numbers(cells, columns, rows, locations)
             buttons = infer_buttons(cells, columns, rows, locations)
+            if not np.array_equal(buttons, locations):
+                notes.append(
+                    f"The buttons are taken to be {listed(buttons)}, which differs from the stimulus locations. "
+                    "If there were others, list them all with buttons=[...] (--buttons)."
+                )
         else:
             buttons = locations
             highest = _values(columns, ANSWERS, rows).max(initial=first_button) - first_button

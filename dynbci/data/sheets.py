@@ -113,17 +113,8 @@ def read_sheets(path: Path, columns: ColumnMap, sheet: str | None, encoding: str
     """The tables in a text file or workbook."""
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, columns, sheet)
-    from bs4 import UnicodeDammit
-
-    # Spreadsheets save UTF-8, UTF-16 with a byte-order mark, or the Western Windows code page.
-    content = path.read_bytes()
     try:
-        text = (
-            content.decode(encoding)
-            if encoding
-            else UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-        ).removeprefix("\ufeff")
-        del content
+        text = _decode(path.read_bytes(), encoding)
         if not text.strip():
             raise InputError(f"{path} is empty.")
         if path.suffix.lower() == ".json":
@@ -134,6 +125,15 @@ def read_sheets(path: Path, columns: ColumnMap, sheet: str | None, encoding: str
     except (ValueError, LookupError, csv.Error) as error:
         cause = str(error).removeprefix("Error tokenizing data. C error: ").strip()
         raise InputError(f"Cannot read {path} as a table: {cause}.") from error
+
+
+def _decode(content: bytes, encoding: str | None) -> str:
+    from bs4 import UnicodeDammit
+
+    if encoding or len(content) < 4:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    # Spreadsheets save UTF-8, UTF-16 with a byte-order mark, or the Western Windows code page.
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def _records(content: Any) -> pd.DataFrame:

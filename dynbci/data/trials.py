@@ -16,6 +16,8 @@ from dynbci.errors import InputError
 
 #: How the reason starts for rows that the user's own filter left out.
 FILTERED = "does not meet"
+#: In a file of simulated trials, the column whose first cell holds the task.
+TASK_COLUMN = "dynbci_task"
 #: The variables that dynbci gives a meaning to. Trials may hold any others.
 CANONICAL = ("participant", "s_a", "s_v", "report", "response", "rt", "same", "response_other", "count")
 

@@ -1,0 +1,113 @@
+"""Which rows are trials: filters, value maps, and an account of the rows left out."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dynbci.data.cells import Cells, Mask, clean, code
+from dynbci.data.columns import listed
+from dynbci.data.trials import FILTERED
+from dynbci.data.variables import require
+from dynbci.errors import InputError
+
+#: The BCI Toolbox's file without a header.
+LAYOUTS = {"bcitoolbox": {"s_v": 1, "s_a": 2, "response_v": 3, "response_a": 4}}
+
+
+class Ledger:
+    """The rows left out, by participant and reason, and notes on what else was decided."""
+
+    def __init__(self, attrs: Mapping[Any, str]) -> None:
+        """`attrs` are those of trials that were read before, whose account this one continues."""
+        self.left_out: Counter[tuple[str, str]] = Counter()
+        self.notes: list[str] = []
+        self._earlier_left_out = Counter({(who, why): n for who, why, n in json.loads(attrs.get("left_out", "[]"))})
+        self._earlier_notes: list[str] = json.loads(attrs.get("notes", "[]"))
+
+    def drop(self, cells: Cells, reasons: Mapping[str, Mask]) -> Mask:
+        """Take rows out of `cells`, each counted under its first reason; "" is not counted. Returns those kept."""
+        kept = np.ones(len(cells), dtype=bool)
+        for reason, rows in reasons.items():
+            if reason and (rows & kept).any():
+                for name, number in cells.table["participant"][rows & kept].value_counts(dropna=False).items():
+                    self.left_out[clean(name), reason] += number
+            kept &= ~rows
+        if not kept.any():
+            raise InputError(f"{cells.source} has no usable trials. {self._summary(filtered=True)}".strip())
+        cells.keep(kept)
+        return kept
+
+    def rename(self, participants: Mapping[Any, Any]) -> None:
+        names = {code(old): clean(new) for old, new in participants.items()}
+        counted, self.left_out = self.left_out, Counter()
+        for (name, reason), number in counted.items():
+            self.left_out[names.get(code(name), name), reason] += number
+
+    def _summary(self, filtered: bool) -> str:
+        totals: Counter[str] = Counter()
+        for (_, reason), number in self.left_out.items():
+            if filtered or not reason.startswith(FILTERED):
+                totals[reason] += number
+        return f"Rows left out: {'; '.join(f'{n:,} ({reason})' for reason, n in totals.items())}." if totals else ""
+
+    def warnings(self) -> list[str]:
+        """What the user did not ask for and has not yet been told."""
+        messages = dict.fromkeys([*self.notes, self._summary(filtered=False)])
+        return [message for message in messages if message and message not in self._earlier_notes]
+
+    def all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*self._earlier_notes, *self.notes]))
+
+    def to_json(self) -> str:
+        return json.dumps([[*key, int(number)] for key, number in (self._earlier_left_out + self.left_out).items()])
+
+
+def select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, Any], layout: str | None) -> None:
+    """Apply the filter and the value maps, and drop the rows that are no trials."""
+    require(cells, "s_v" if "s_v" in cells else "s_a", "the auditory stimulus", _headerless_hint(cells))
+    if layout and len(cells.sheets[0].headers) != len(LAYOUTS[layout]):
+        raise InputError(f"{cells.source} has {len(cells.sheets[0].headers)} columns, but layout={layout!r} has four.")
+    if layout:
+        first = "visual" if cells.positions[0].get("s_v") == 0 else "auditory"
+        ledger.notes.append(f"The BCI Toolbox's layout names no modalities; the first is read as {first}.")
+    if isinstance(where, Mapping):
+        wanted = {cells.name_of(name): np.atleast_1d(value).tolist() for name, value in where.items()}
+        tests = {f"{name} == {listed(value)}": cells.among(name, value) for name, value in wanted.items()}
+    else:
+        tests = {
+            str(test): cells.matching(str(test)) for test in (where if isinstance(where, list | tuple) else [where])
+        }
+    maps = {cells.name_of(name): meanings for name, meanings in values.items()}
+    for name, meanings in maps.items():
+        if not isinstance(meanings, Mapping):
+            raise InputError(f"values for {name} must map codes to meanings, not be {meanings!r:.60}.")
+
+    reasons = {f"{FILTERED} {test}": ~met for test, met in tests.items()}
+    ledger.drop(cells, {"": cells.blank(), **reasons})
+    for name in ("s_a", "s_v"):
+        if name in maps:
+            cells.translate(name, maps.pop(name))
+        elif layout and (zero := cells.numbers(name) == 0).any():
+            if (cells.numbers(name) < 0).any():
+                problem = (
+                    "is an absent stimulus to the BCI Toolbox, but may be a location here. If it is absent, pass "
+                    f"values={{{name!r}: {{0: ''}}}} (--value {name}:0=). If not, pass columns={LAYOUTS[layout]} "
+                    "(--column) in place of layout."
+                )
+                cells.fail(zero, name, problem)
+            cells.translate(name, {0: ""})
+            ledger.notes.append("A stimulus of 0 is read as absent, as in the BCI Toolbox.")
+    ledger.drop(cells, {"no stimulus": cells.empty("s_a") & cells.empty("s_v")})
+    for name, meanings in maps.items():
+        cells.translate(name, meanings)
+    if "participant" in maps:
+        ledger.rename(maps["participant"])
+
+
+def _headerless_hint(cells: Cells) -> str:
+    if cells.sheets[0].headers != ["1", "2", "3", "4"]:
+        return ", by name or by number"
+    return ", or pass layout='bcitoolbox' (--layout bcitoolbox) for the BCI Toolbox's four columns"
