@@ -1,6 +1,7 @@
 """From fits or numbers to a complete table of log evidences, participants x models."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,9 +46,17 @@ def checked_evidence(
             f"The evidence is missing or not a finite number for {missing}. "
             "Fit these, or leave out the participant or the model."
         )
+    for attribute, words in (("fingerprint", "are of different trials"), ("method", "come from different methods")):
+        kinds = table.map(partial(_attribute, attribute)).nunique(axis=1)
+        if (kinds > 1).any():
+            raise InputError(f"The evidences of participant {listed(kinds.index[kinds > 1])} {words}.")
     unsound = _cells(table.map(lambda cell: not getattr(cell, "reliable", True)))
     doubt = f"Do not rely on this comparison: the evidence failed its diagnostic for {unsound}."
     return values, (doubt,) if unsound else ()
+
+
+def _attribute(name: str, cell: Any) -> Any:
+    return getattr(cell, name, None)
 
 
 def _cells(marked: pd.DataFrame) -> str:

@@ -40,7 +40,7 @@ class Comparison:
         table = self.table[["frequency", "xp", "pxp", "best_for", "difference"]]
         lines = [
             table.to_string(float_format="{:.3f}".format, formatters={"difference": "{:.1f}".format}),
-            f"{len(self.attributions)} participants; omnibus risk {self.bor:.3g}",
+            f"n = {len(self.attributions)}, omnibus risk {self.bor:.3g}",
             *(textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings),
         ]
         return "\n".join(lines)

@@ -31,7 +31,7 @@ def run_study(
     reading: Mapping[str, Any] | None = None,
     seed: int = 0,
     evidence: str | Sequence[str] = "bic",
-    priors: Any = None,
+    priors: Mapping[str, Any] | None = None,
     resolution: float = 1.0,
     effort: int = 1,
     workers: int | None = None,

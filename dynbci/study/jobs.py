@@ -12,11 +12,13 @@ import dynbci
 from dynbci.data.task import Task
 from dynbci.data.trials import fingerprint
 from dynbci.estimation.api import bind
+from dynbci.estimation.evidence import log_evidence
 from dynbci.estimation.fitting import fit
+from dynbci.estimation.priors import Priors
 from dynbci.estimation.result import Fit
 from dynbci.files import to_json
-from dynbci.observers.base import Observer
-from dynbci.observers.plugins import Plugin, _identity
+from dynbci.observers.base import Observer, base_name
+from dynbci.observers.plugins import Plugin
 from dynbci.study.store import digest
 
 Record = dict[str, Any]
@@ -66,10 +68,18 @@ def refit(key: str, alone: Fit, higher: Mapping[str, Fit], options: Mapping[str,
     return Job(key, cost(model), partial(_fit, model, alone.trials, _seed(digest(alone.seed)), options))
 
 
-def evidence(key: str, fitted: Fit, method: str, priors: Any) -> Job:
-    seed = _seed(digest(fitted.seed, method))
-    call = partial(_evidence, replace(fitted), method, seed, priors)
-    return Job(digest(method, key, _identity(priors, set())), EVIDENCE_COST * cost(fitted.model), call)
+def evidence(key: str, fitted: Fit, method: str, priors: Mapping[str, Any]) -> Job:
+    own = priors_of(fitted.model, priors)
+    call = partial(_evidence, replace(fitted), method, _seed(digest(fitted.seed, method)), own or None)
+    # A distribution has no stable text, so its quantiles stand for it.
+    quantiles = Priors(bind(fitted.model, fitted.trials).space, own).table.to_dict() if own else None
+    return Job(digest(method, key, quantiles), EVIDENCE_COST * cost(fitted.model), call)
+
+
+def priors_of(model: Observer, priors: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a study's priors that are for this model's parameters."""
+    declared = {parameter.name for parameter in model.declared(None)}
+    return {key: prior for key, prior in priors.items() if base_name(key) in declared}
 
 
 def restored_fit(record: Record, model: Observer, participant: Participant) -> Fit:
@@ -115,7 +125,5 @@ def _fit(model: Observer, trials: xr.Dataset, seed: int, options: Record) -> Rec
 
 
 def _evidence(fitted: Fit, method: str, seed: int, priors: Any) -> Record:
-    from dynbci.estimation.evidence import log_evidence
-
     found = log_evidence(fitted, method, seed=seed, priors=priors)
     return json.loads(to_json({name: getattr(found, name) for name in ("value", "error", "reliable", "warnings")}))

@@ -154,7 +154,7 @@ class StudyResult:
         return list(dict.fromkeys(notes))
 
     def __repr__(self) -> str:
-        parts = [f"{len(self.fits)} participants x {len(self.family)} models, evidence: {self.methods[0]}"]
+        parts = [f"Participants: {len(self.fits)}; models: {len(self.family)}; evidence: {self.methods[0]}"]
         parts += [repr(replace(found, warnings=())) for found in self.comparisons().values()]
         return "\n\n".join([*parts, *(f"! {text}" for text in self.warnings)])
 

@@ -12,9 +12,11 @@ import dynbci
 from dynbci.comparison.evidences import COMPUTED, checked_method
 from dynbci.comparison.family import Family
 from dynbci.data.trials import split_participants
-from dynbci.errors import InputError
+from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.priors import Priors
 from dynbci.estimation.result import Fit
+from dynbci.observers.base import base_name
 from dynbci.study import jobs
 from dynbci.study.pools import Pool, open_pool
 from dynbci.study.result import Estimate, Failure, StudyResult, estimate
@@ -35,7 +37,7 @@ def fit_study(
     store: Store | None = None,
     seed: int = 0,
     evidence: str | Sequence[str] = "bic",
-    priors: Any = None,
+    priors: Mapping[str, Any] | None = None,
     resolution: float = 1.0,
     effort: int = 1,
     workers: int | None = None,
@@ -48,10 +50,10 @@ def fit_study(
     methods = [checked_method(method) for method in ([evidence] if isinstance(evidence, str) else evidence)]
     if effort not in range(1, 101):
         raise InputError(f"effort must be a whole number from 1 to 100, not {effort!r}.")
-    if priors is not None and not set(methods) & set(COMPUTED):
+    if priors and not set(methods) & set(COMPUTED):
         raise InputError(f"priors bear only on the evidences {', '.join(COMPUTED)}. Ask for one with evidence=.")
     seed, options = int(checked_seed(seed)), {"resolution": checked_resolution(resolution), "effort": int(effort)}
-    _check_models(family, participants)
+    described = _check_models(family, participants, priors := priors or {})
     code = [function for model in family.models.values() for function in jobs.plugin_code(model)]
     with open_pool(workers, client, scheduler, code) as pool:
         study = _Study(family, participants, store or Store(), pool, progress)
@@ -66,24 +68,34 @@ def fit_study(
     }
     failures = tuple(sorted(study.failures, key=lambda failure: (failure.participant, failure.model, failure.step)))
     settings = {"seed": seed, "evidence": methods or ["bic"], **options, "dynbci_version": dynbci.__version__}
-    settings |= {} if priors is None else {"priors": repr(priors)}
+    settings |= {"priors": described} if priors else {}
     return StudyResult(trials, family, fits, evidences, failures, settings)
 
 
-def _check_models(family: Family, participants: Mapping[str, xr.Dataset]) -> None:
-    """A model that suits no participant is a mistake in the study, and the user should hear of it before the work."""
+def _check_models(family: Family, participants: Mapping[str, xr.Dataset], priors: Mapping[str, Any]) -> dict[str, str]:
+    """Refuse a model that suits no participant, or a prior that suits no model, at once. Describe the priors."""
     if not participants:
         raise InputError("There are no usable trials.")
+    if not isinstance(priors, Mapping):
+        raise InputError('priors maps parameters to distributions, such as {"lapse": "beta(2, 20)"}.')
+    known = {parameter.name: None for model in family.models.values() for parameter in model.declared(None)}
+    for key in priors:
+        look_up("parameter in priors:", base_name(key), known)
+    described: dict[str, str] = {}
     for name, model in family.models.items():
         problems = []
         for trials in participants.values():
             try:
-                bind(model, trials)
+                space = bind(model, trials).space
                 break
             except InputError as error:
                 problems.append(error)
         else:
             raise InputError(f"The model {name} cannot be fitted to these trials. {problems[0]}") from problems[0]
+        if own := jobs.priors_of(model, priors):
+            texts = Priors(space, own).descriptions
+            described |= {key: text for key, text in texts.items() if {key, base_name(key)} & set(own)}
+    return described
 
 
 class _Study:
@@ -129,7 +141,7 @@ class _Study:
             ]
             self.fits[pair] = replace(fit, warnings=(*fit.warnings, *notes))
 
-    def estimate(self, method: str, priors: Any) -> dict[str, dict[str, Estimate]]:
+    def estimate(self, method: str, priors: Mapping[str, Any]) -> dict[str, dict[str, Estimate]]:
         todo = {pair: jobs.evidence(self.keys[pair], fit, method, priors) for pair, fit in self.fits.items()}
         found: dict[str, dict[str, Estimate]] = {}
         for (participant, name), record in sorted(self._run(todo, method)):

@@ -16,11 +16,10 @@ from dynbci.files import StrPath
 REFERENCE = re.compile(r"(.+\.py):(\w+)")
 #: The keys at the top of a study file, and the types of their values.
 KEYS: dict[str, Any] = {
-    **dict.fromkeys(("data", "factors", "model", "by", "parameters"), (dict, "a table")),
+    **dict.fromkeys(("data", "factors", "model", "by", "parameters", "priors"), (dict, "a table")),
     **dict.fromkeys(("seed", "effort"), (int, "a whole number")),
     "resolution": (int | float, "a number"),
     "evidence": (str | list, "a name or a list of names"),
-    "priors": (str, '"FILE.py:NAME"'),
     "rivals": (bool, "true or false"),
 }
 

@@ -128,3 +128,13 @@ def test_unreliable_evidence_is_not_presented_as_sound():
     assert not compare(table).reliable
     assert "Do not rely" in repr(compare(table))
     assert "participant p2 with model a" in compare(table).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message"), [("fingerprint", "different trials"), ("method", "different methods")]
+)
+def test_estimates_that_do_not_compare_are_refused(attribute, message):
+    table = evidence([[0, -4]] * 3).map(lambda value: SimpleNamespace(value=value, fingerprint="x", method="loo"))
+    setattr(table.loc["p1", "a"], attribute, "other")
+    with pytest.raises(InputError, match=f"participant p1 .* {message}"):
+        compare(table)

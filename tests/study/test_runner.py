@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
+from scipy.special import logsumexp
 from study_tools import FIXED, MODELS, simulated
 
 import dynbci
@@ -240,6 +241,19 @@ def test_an_unreliable_evidence_stays_marked_through_the_store(tmp_path, unbroke
         loaded.compare(evidence="marginal")
 
 
+def test_a_marginal_likelihood_is_stored_and_follows_the_priors(tmp_path, fitted):
+    trials, models = simulated("a"), MODELS[1:]
+    keywords = {"out": tmp_path, "models": models, "evidence": "marginal"}
+    sigmas = np.linspace(2, 20, 181)
+    values = [dynbci.log_likelihood(models[1], {"sigma_a": sigma}, trials) for sigma in sigmas]
+    for priors, prior in [("uniform(2, 18)", stats.uniform(2, 18)), *[(stats.uniform(2, 6), stats.uniform(2, 6))] * 2]:
+        result = run(trials, priors={"sigma_a": priors}, **keywords)
+        integral = logsumexp(values + prior.logpdf(sigmas)) + np.log(0.1)
+        assert result.log_evidence().loc["a", "static/segregation"] == pytest.approx(integral, abs=0.1)
+    assert (len(fitted), len(list((tmp_path / STORE).glob("*.json")))) == (2, 6)
+    assert compare(result.fits["a"].values(), evidence="marginal").best == result.compare().best
+
+
 def test_compare_takes_fits_and_refuses_gaps_and_different_trials(unbroken):
     fits = [fit for own in unbroken.fits.values() for fit in own.values()]
     assert compare(fits).table.to_dict() == unbroken.compare().table.to_dict()
@@ -255,6 +269,8 @@ def test_compare_takes_fits_and_refuses_gaps_and_different_trials(unbroken):
         ({"workers": 0}, "workers"),
         ({"seed": -1}, "seed"),
         ({"evidence": "likelihood"}, "Unknown evidence"),
+        ({"evidence": "loo", "priors": {"laps": "beta(2, 20)"}}, "Unknown parameter in priors"),
+        ({"priors": {"sigma_a": "uniform(2, 18)"}}, "priors bear only on"),
         ({"client": object()}, "only one of"),
         ({"factors": {"readout": ["mean"]}}, "either models"),
         ({"models": ["static"]}, "list of observers"),
