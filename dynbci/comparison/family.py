@@ -9,6 +9,7 @@ import pandas as pd
 
 from dynbci.comparison.names import identity, unique_names
 from dynbci.errors import InputError
+from dynbci.observers import sampling  # noqa: F401 (a stored family may name its observer)
 from dynbci.observers.base import Observer
 from dynbci.observers.dynamic import GridObserver
 from dynbci.observers.plugins import Plugin

@@ -14,6 +14,7 @@ import pytest
 import study_tools
 from study_tools import MODELS, gated, processes, simulated, wait_for
 
+import dynbci
 from dynbci.report.study import run_study
 from dynbci.study.pools import DIED, open_pool
 from dynbci.study.store import STORE, study_folder
@@ -104,3 +105,13 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(tmp_path):
             same(run(trials, models=models, client=client).table, result.table)
     assert result.failures == ()
     same(result.table, run(trials, models=models, workers=1).table)
+
+
+def test_a_left_right_study_opens_in_a_fresh_process(tmp_path):
+    params = {"sigma_a": 0.2, "sigma_v": 0.05, "mu_p": 0, "sigma_p": 0.5, "p_common": 0.5, "categorical_bias": 0}
+    params |= {"n_samples": 3, "lapse": 0.02, "lapse_bias": 0.5, "warp_alpha": 0, "warp_power": 0.5}
+    model = dynbci.SamplingObserver(parameters=params)
+    design = dynbci.Design(conditions={"s_a": [-5, 5], "s_v": [0, 0]}, response="side")
+    run(dynbci.simulate(model, {}, design, 20), tmp_path, models=model, workers=1)
+    script = "import sys, dynbci; print(*dynbci.load_study(sys.argv[1]).family.models)"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "results.h5"]).strip() == b"approximate"
