@@ -114,4 +114,7 @@ def test_a_left_right_study_opens_in_a_fresh_process(tmp_path):
     design = dynbci.Design(conditions={"s_a": [-5, 5], "s_v": [0, 0]}, response="side")
     run(dynbci.simulate(model, {}, design, 20), tmp_path, models=model, workers=1)
     script = "import sys, dynbci; print(*dynbci.load_study(sys.argv[1]).family.models)"
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "results.h5"]).strip() == b"approximate"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, tmp_path / "results.h5"], text=True).strip()
+        == model.name
+    )
