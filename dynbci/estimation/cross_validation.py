@@ -89,7 +89,7 @@ def leave_one_out(posterior: Posterior, priors: PriorChoices, seed: int) -> Scor
 
 
 def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) -> Scores:
-    """Each fold scored by the posterior of the others. The folds depend on the trials and the seed, not on the model."""
+    """Each fold scored by the posterior of the others. Folds depend on the trials and seed, not on the model."""
     refits = _Refits(posterior, priors, seed)
     likelihood = refits.likelihood
     stimuli = [likelihood.columns[name] for name in ("report", "s_a", "s_v") if name in likelihood.columns]

@@ -44,8 +44,8 @@ FAR = 4.0  # prior SDs
 class Posterior:
     """The posterior of one model for one participant.
 
-    `samples` holds each free parameter as (chain, draw), `map` all parameters at the highest density found, and `priors`
-    the priors in words. `reliable` says that the samples passed every check; `warnings` says what did not.
+    `samples` holds each free parameter as (chain, draw), `map` all parameters at the highest density found, and
+    `priors` the priors in words. `reliable` says that every check passed; `warnings` says what did not.
     `log_evidence` is the log marginal likelihood, with its Monte Carlo `error` and Pareto diagnostic.
     """
 
@@ -132,7 +132,8 @@ class Posterior:
     def __repr__(self) -> str:
         lines = [
             f"{self.model.name}, participant {self.trials['participant'].values[0]}: log evidence "
-            f"{self.log_evidence:.2f} +- {self.error:.2f} (Pareto k {self.pareto_k:.2f}, {self.evaluations:,} evaluations)",
+            f"{self.log_evidence:.2f} +- {self.error:.2f} "
+            f"(Pareto k {self.pareto_k:.2f}, {self.evaluations:,} evaluations)",
             self.table.to_string(float_format="{:.4g}".format),
             *(textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings),
         ]

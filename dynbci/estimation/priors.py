@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import ndtr
 
 from dynbci.errors import InputError, look_up
+from dynbci.estimation.api import bind
 from dynbci.estimation.space import ParameterSpace, Vector
-from dynbci.observers.base import base_name
+from dynbci.observers.base import Observer, base_name
 from dynbci.observers.parameters import Parameter
 
 Array = NDArray[np.float64]
@@ -86,6 +88,11 @@ class Priors:
         quantiles = {name: self.space.params(self.coordinates(np.full(size, z))) for name, z in scores.items()}
         table = pd.DataFrame({"prior": self.descriptions, **quantiles}).loc[self.space.free]
         return table.rename_axis("parameter")
+
+
+def prior_table(model: Observer, trials: xr.Dataset, priors: PriorChoices = None) -> pd.DataFrame:
+    """The prior of each free parameter of `model` on these trials, before any sampling."""
+    return Priors(bind(model, trials).space, priors).table
 
 
 def _by_key(points: Array, function: Any) -> Array:

@@ -11,6 +11,7 @@ from dynbci.errors import InputError
 from dynbci.estimation.api import bind, bind_design
 from dynbci.estimation.left_right import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.posterior import Posterior
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
@@ -49,21 +50,22 @@ def observed(model: Observer, trials: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(likelihood.conditions | {"n_right": right, "n_trials": total})[total > 0]
 
 
-def explainable_variance_explained(fit: Fit) -> float:
+def explainable_variance_explained(fit: Fit | Posterior) -> float:
     """The share of the variance of P("right") between conditions that the model explains, net of binomial noise.
 
     As in Haefner & Cumming (2008), the residual and the total sum of squares each lose what noise alone would give
     them, and the residual's degrees of freedom are charged for the free parameters. So a true model scores about 1,
     and by chance can score more. Conditions weigh by their trials; those with one trial or less are not used, as they
-    give no estimate of the noise. The result is NaN if the data vary no more than noise would.
+    give no estimate of the noise. The result is NaN if the data vary no more than noise would. A posterior stands at its MAP.
     """
     likelihood = left_right(bind(fit.model, fit.trials))
+    params, free = fit.params if isinstance(fit, Fit) else fit.map, len(likelihood.space.free)
     right, total = likelihood.tallies()
     used = total > 1
-    if used.sum() <= max(fit.n_parameters, 1):
-        raise InputError(f"EVE needs more conditions with repeated trials than the {fit.n_parameters} free parameters.")
+    if used.sum() <= max(free, 1):
+        raise InputError(f"EVE needs more conditions with repeated trials than the {free} free parameters.")
     seen, total = right[used] / total[used], total[used]
     noise = np.mean(total * seen * (1 - seen) / (total - 1))
-    residual = total @ (seen - likelihood.p_right(fit.params)[used]) ** 2 - (len(seen) - fit.n_parameters) * noise
+    residual = total @ (seen - likelihood.p_right(params)[used]) ** 2 - (len(seen) - free) * noise
     explainable = total @ (seen - np.average(seen, weights=total)) ** 2 - (len(seen) - 1) * noise
     return float(1 - residual / explainable) if explainable > 0 else np.nan
