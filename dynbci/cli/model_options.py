@@ -71,7 +71,7 @@ def option_group(keyword: str, options: Mapping[str, Callable[..., Any]]) -> Cal
             given = {name: value for name, value in own.items() if value not in (None, {}) and value is not False}
             return command(*args, **values, **{keyword: given})
 
-        return functools.reduce(lambda inner, option: option(inner), reversed(options.values()), gathered)
+        return functools.reduce(lambda inner, option: option(inner), reversed(list(options.values())), gathered)
 
     return decorate
 

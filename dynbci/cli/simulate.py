@@ -42,6 +42,7 @@ def simulate(
     import pandas as pd
     from tqdm.auto import tqdm
 
+    from dynbci.data.trials import TASK_COLUMN
     from dynbci.estimation import api
     from dynbci.files import write_csv
     from dynbci.report.example_values import example_params
@@ -54,8 +55,8 @@ def simulate(
     for number in tqdm(range(1, participants + 1), unit=" participants", delay=2, leave=False):
         trials = api.simulate(observer, values, experiment, repeats, [seed, number], participant=str(number))
         tables.append(trials.to_dataframe())
-    table = pd.concat(tables, ignore_index=True).assign(dynbci_task="")
-    table.loc[0, "dynbci_task"] = experiment.task.to_json()
+    table = pd.concat(tables, ignore_index=True).assign(**{TASK_COLUMN: ""})
+    table.loc[0, TASK_COLUMN] = experiment.task.to_json()
     write_csv(table, out, overwrite)
     click.echo(f"{observer.name}: {', '.join(f'{key}={value:.6g}' for key, value in values.items())}")
     click.echo(f"Wrote {len(table):,} simulated trials to {out}")

@@ -51,7 +51,7 @@ class HistogramPanel:
         self.edges = task.edges if task.timed else np.arange(len(self.scale) + 1) - 0.5
         self.observed = None if data is None else self._shares(data)
         self.bars = ax.add_collection(histograms.bars([], style.REPORT_COLOURS[report]))
-        self.lines = ax.add_collection(histograms.lines([], "black"))
+        self.lines = ax.add_collection(histograms.lines([]))
         self.moving = [self.bars, self.lines, ax.title]
         if task.timed:
             ax.set_yticks(range(len(self.scale)), self.scale.labels)

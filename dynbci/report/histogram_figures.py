@@ -36,7 +36,7 @@ class Scale:
             return cls(distinct, [f"{value:.4g}" for value in distinct])
         edges = np.linspace(distinct[0], distinct[-1], bins + 1)
         centres = (edges[1:] + edges[:-1]) / 2
-        return cls(centres, [f"~{value:.3g}" for value in centres])
+        return cls(centres, [f"{value:.3g}" for value in centres])
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -66,7 +66,7 @@ def plot_histogram(trials: Drawn, models: Models = (), *, by: Sequence[str] | No
         unit = 0.95 / max(max(shares.max() for shares in (observed, *predicted)), 1e-9)
         ax.add_collection(bars(steps(edges, observed * unit), style.REPORT_COLOURS[levels[0]]))
         for index, shares in enumerate(predicted):
-            ax.add_collection(lines(curves(edges, shares * unit), "black", style.model_line(index)))
+            ax.add_collection(lines(curves(edges, shares * unit), style.model_line(index)))
         ax.set(xlim=edges[[0, -1]], ylim=(0, len(rows)))
         ax.set_yticks(range(len(rows)), rows.labels)
         late = [f"{max(1 - shares.sum(), 0):.1%}" for shares in (observed, *predicted)]
@@ -84,29 +84,30 @@ def plot_choices(trials: Drawn, models: Models = (), *, by: Sequence[str] | None
         raise InputError("These trials have no location reports. Draw them with plot_unity or plot_psychometric.")
     sounds, lights = (Scale.of(layers.trials[name].values) for name in ("s_a", "s_v"))
     scale = answer_scale(layers.tasks, "A", CONTINUOUS_BINS)
-    conditions = style.conditions(to_frame(layers.trials, layers.by), layers.by)
-    size = (max(4.0, 0.85 * (len(lights) + 1)), max(3.0, 0.6 * (len(sounds) + 1)))
-    figure, axes = style.wrapped_panels(len(conditions), max(1, int(13 // size[0])), size)
-    edges, colours = np.linspace(0.06, 0.94, len(scale) + 1), {}
-    for ax, levels in zip(axes, conditions, strict=True):
-        filled = np.zeros((len(sounds) + 1, len(lights) + 1), bool)
-        for report in "AV":
-            chosen = dict(zip(layers.by, levels, strict=True))
-            observed, *predicted = (
-                choice_histogram(parts.values(), chosen, report, (sounds, lights, scale))
-                for parts in (layers.data, *layers.models.values())
-            )
-            if not (cells := observed.sum(-1) > 0).any():
-                continue
-            filled |= cells
-            colour = colours[style.REPORT_NAMES[report]] = style.REPORT_COLOURS[report]
-            unit, corners = 0.9 / max(shares.max() for shares in (observed, *predicted)), np.argwhere(cells)[:, ::-1]
-            ax.add_collection(bars(steps(edges, observed[cells] * unit, corners), colour))
-            for index, shares in enumerate(predicted):
-                ax.add_collection(lines(curves(edges, shares[cells] * unit, corners), colour, style.model_line(index)))
-        _label_grid(ax, sounds, lights, filled)
-        style.title(ax, style.condition_title(layers.by, levels))
-    style.legend(figure, colours, list(layers.models), data="s")
+    names = ["report", *layers.by]
+    table = to_frame(layers.trials, names).query("report != ''")
+    if layers.tasks[0].both:
+        table = pd.concat([table.assign(report=report) for report in "AV"])
+    found = {
+        (report, *levels): [
+            choice_histogram(parts.values(), dict(zip(layers.by, levels, strict=True)), report, (sounds, lights, scale))
+            for parts in (layers.data, *layers.models.values())
+        ]
+        for report, *levels in style.conditions(table, names)
+    }
+    found = {condition: shares for condition, shares in found.items() if shares[0].any()}
+    size = (max(3.6, 0.62 * (len(lights) + 1)), max(2.8, 0.5 * (len(sounds) + 1)))
+    figure, axes = style.wrapped_panels(len(found), max(2, int(12 // size[0])), size)
+    edges = np.linspace(0.06, 0.94, len(scale) + 1)
+    for ax, (condition, (observed, *predicted)) in zip(axes, found.items(), strict=True):
+        cells, unit = observed.sum(-1) > 0, 0.9 / max(shares.max() for shares in (observed, *predicted))
+        corners = np.argwhere(cells)[:, ::-1]
+        ax.add_collection(bars(steps(edges, observed[cells] * unit, corners), style.REPORT_COLOURS[condition[0]]))
+        for index, shares in enumerate(predicted):
+            ax.add_collection(lines(curves(edges, shares[cells] * unit, corners), style.model_line(index)))
+        _label_grid(ax, sounds, lights, cells)
+        style.title(ax, style.condition_title(names, condition))
+    style.legend(figure, {}, list(layers.models), data="s")
     span = f"each cell: responses from {scale.labels[0]} to {scale.labels[-1]}"
     style.axis_labels(figure, f"Visual stimulus ({span})", "Auditory stimulus")
     return figure
@@ -175,8 +176,8 @@ def bars(outlines: Any, colour: str) -> PolyCollection:
     return PolyCollection(outlines, facecolor=colour, edgecolor=colour, linewidth=0.4, alpha=0.35)
 
 
-def lines(points: Any, colour: str, dashes: Any = "-") -> LineCollection:
-    return LineCollection(points, color=colour, linewidth=1.0, linestyle=dashes)
+def lines(points: Any, dashes: Any = "-") -> LineCollection:
+    return LineCollection(points, color="black", linewidth=0.8, linestyle=dashes)
 
 
 def _placed(x: Array, y: Array, corners: Array | None) -> Array:

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import json
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -43,7 +45,7 @@ def write_report(result: StudyResult, folder: StrPath, overwrite: bool = False) 
     comparisons = _comparisons(result, album)
     advantage = result.advantage()
     if len(advantage):
-        album.add("advantage", partial(comparison_figures.plot_advantage, advantage))
+        album.add("advantage", partial(comparison_figures.plot_advantage, advantage, timed="rt" in result.trials))
     content = {
         "result": result,
         "evidence": result.methods[0],
@@ -51,14 +53,17 @@ def write_report(result: StudyResult, folder: StrPath, overwrite: bool = False) 
         "tasks": list(dict.fromkeys(Task.of(part) for part in split_participants(result.trials).values())),
         "trials": tables.trials_table(result),
         "left_out": tables.left_out_table(result),
+        "notes": json.loads(result.trials.attrs.get("notes", "[]")),
         "comparisons": comparisons,
         "advantage": advantage[advantage["best"].astype(bool)],
         "advantage_table": tables.advantage_table(advantage) if len(advantage) else None,
         "drawn": _draw_fits(result, best, album),
         "leaders": _leaders(result, album),
+        "contrasts": tables.contrasts_table(result.contrasts().query("column != 'report'")),
         "best": {label: tables.fits_table(chosen) for label, chosen in best.items()},
         "warnings": result.warnings,
         "fit_warnings": _fit_warnings(best),
+        "shared_warnings": _shared_warnings(best),
         "models": tables.models_table(result),
         "method": _method(result, best),
     }
@@ -66,14 +71,12 @@ def write_report(result: StudyResult, folder: StrPath, overwrite: bool = False) 
         loader=jinja2.PackageLoader("dynbci.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters["number"] = tables.number
     text = environment.get_template("report.html").render(content, images=album.images, undrawn=album.undrawn)
     album.remove_stale()
     with whole_file(page, overwrite) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text.lstrip(), encoding="utf-8")
     return page
 
 
@@ -188,7 +191,7 @@ def _leaders(result: StudyResult, album: _Album) -> list[dict[str, Any]]:
                     "figure": figure,
                     "summary": tables.parameter_summary(fitted[name]),
                     "fixed": fixed,
-                    "contrasts": tables.contrasts_table(result.contrasts(name)),
+                    "contrasts": tables.contrasts_table(result.contrasts(name)).drop(columns="Model"),
                 }
             )
     return found
@@ -199,6 +202,12 @@ def _fit_warnings(best: Mapping[str, Chosen]) -> dict[str, list[tuple[str, str, 
         label: [(participant, name, text) for participant, (name, fit) in chosen.items() for text in fit.warnings]
         for label, chosen in best.items()
     }
+
+
+def _shared_warnings(best: Mapping[str, Chosen]) -> list[tuple[str, int, str]]:
+    """Those that several participants' fits have word for word, which say something about the model."""
+    counts = Counter((label, text) for label, entries in _fit_warnings(best).items() for *_, text in entries)
+    return [(label, count, text) for (label, text), count in counts.most_common(6) if count > 1]
 
 
 def _method(result: StudyResult, best: Mapping[str, Chosen]) -> dict[str, Any]:

@@ -105,16 +105,9 @@ class Layers:
     def of(cls, trials: "Drawn", models: Models = (), by: Sequence[str] | None = None) -> "Layers":
         if isinstance(trials, Layers):
             return trials
-        if isinstance(trials, Fit):
-            trials, models = trials.trials, models if isinstance(models, Mapping) else [trials, *_listed(models)]
+        given = _labelled(models, [trials] if isinstance(trials, Fit) else [])
+        trials = trials.trials if isinstance(trials, Fit) else trials
         data = split_participants(trials)
-        if not isinstance(models, Mapping):
-            fits, models = _listed(models), {}
-            for fit in fits:
-                models.setdefault(fit.model.name, []).append(fit)  # type: ignore[union-attr]
-        given = {
-            label: source if isinstance(source, xr.Dataset) else _listed(source) for label, source in models.items()
-        }
         if by is None:
             fitted = (fit.model for source in given.values() if isinstance(source, list) for fit in source)
             by = condition_columns(fitted, Task.of(next(iter(data.values()))))
@@ -133,6 +126,15 @@ def in_time(trials: xr.Dataset) -> xr.Dataset:
     """One participant's trials without the late ones, whose answers no model is asked to predict."""
     task = Task.of(trials)
     return trials.isel(trial=trials["rt"].values < task.window) if task.timed else trials
+
+
+def _labelled(models: Models, own: list[Fit]) -> dict[str, list[Fit] | xr.Dataset]:
+    """The predictions or fits under each label. Fits without a label go by their model's name."""
+    named: dict[str, list[Fit]] = {}
+    for fit in own if isinstance(models, Mapping) else [*own, *_listed(models)]:
+        named.setdefault(fit.model.name, []).append(fit)
+    given = models.items() if isinstance(models, Mapping) else ()
+    return {**named, **{label: each if isinstance(each, xr.Dataset) else _listed(each) for label, each in given}}
 
 
 def _listed(source: Fit | Iterable[Fit]) -> list[Fit]:

@@ -42,9 +42,8 @@ def conditions(table: pd.DataFrame, names: Sequence[str]) -> list[tuple[Any, ...
 def condition_title(names: Sequence[str], levels: Sequence[Any]) -> str:
     """Such as "Auditory report, reliability low"."""
     parts = (
-        REPORT_NAMES[level] if name == "report" else plain(f"{name} {level_label(level)}")
+        REPORT_NAMES[level] if name == "report" else plain(f"{name} {level_label(level) or 'empty'}")
         for name, level in zip(names, levels, strict=True)
-        if name == "report" or level_label(level)
     )
     return ", ".join(parts)
 

@@ -100,7 +100,13 @@ def fits_table(fits: Mapping[str, tuple[str, Fit]]) -> pd.DataFrame:
 
 
 def contrasts_table(contrasts: pd.DataFrame) -> pd.DataFrame:
-    headings = {"second": "Parameter", "first": "Minus", "participants": "Participants", "difference": "Difference"}
+    headings = {
+        "model": "Model",
+        "second": "Parameter",
+        "first": "Minus",
+        "participants": "Participants",
+        "difference": "Difference",
+    }
     headings |= {"low": "95% from", "high": "to", "t": "t", "p": "p", "p_holm": "p (Holm)"}
     return contrasts[list(headings)].rename(columns=headings)
 
@@ -114,12 +120,12 @@ def models_table(result: StudyResult) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def number(value: Any) -> str:
+def number(value: Any, digits: int = 3) -> str:
     """A cell of a table. A missing value is empty."""
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+        return f"{value:.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.{digits}g}"
     return str(value)
 
 
