@@ -133,12 +133,13 @@ class Cells:
         if self.table[name].dtype.kind in "biuf":
             column = self.table[name].to_numpy(float, na_value=np.nan)
             return column, np.zeros(len(column), dtype=bool)
-        index, distinct = self._distinct(name)
+        cells = self.table[name].to_numpy(object)
         try:
-            if "_" not in "".join(distinct):  # Python reads 1_01 as 101.
-                return np.where(distinct == "", "nan", distinct).astype(float)[index], np.zeros(len(index), dtype=bool)
+            if "_" not in "".join(cells):  # Python reads 1_01 as 101.
+                return np.where(cells == "", "nan", cells).astype(float), np.zeros(len(cells), dtype=bool)
         except (TypeError, ValueError):
             pass
+        index, distinct = self._distinct(name)
         texts = [cell.strip() if isinstance(cell, str) else _exact(cell) for cell in distinct]
         parsed = [_number(text) for text in texts]
         commas = [text for text, number in zip(texts, parsed, strict=True) if "," in text and number is not None]
@@ -159,9 +160,9 @@ class Cells:
     def words(self, name: str, meanings: Mapping[str, Any], expected: str) -> Texts:
         """The meaning of every cell."""
         found = self.texts(name, lambda cell: meanings.get(code(cell)))
-        self.refuse(
-            pd.isna(found) & ~self.empty(name), name, f"is not {expected}. To translate codes, {values_option(name)}"
-        )
+        if (unknown := pd.isna(found)).any():
+            remedy = f"To translate codes, {values_option(name)}"
+            self.refuse(unknown & ~self.empty(name), name, f"is not {expected}. {remedy}")
         return found
 
     def other(self, name: str) -> NDArray[Any]:
@@ -171,7 +172,7 @@ class Cells:
             if not bad.any() and not any(re.match(r"0\d|[Nn]one", str(cell)) for cell in self._distinct(name)[1][:999]):
                 whole = (parsed % 1 == 0).all() if np.isfinite(parsed).all() else False
                 if not whole or np.abs(parsed).max(initial=0) < 2**53:
-                    return parsed.astype(np.int64) if whole else parsed
+                    return parsed.astype(np.int64) if whole else parsed.copy()
         return self.texts(name, lambda cell: "" if (text := clean(cell)) in EMPTY else text)
 
     def translate(self, name: str, meanings: Mapping[Any, Any]) -> None:

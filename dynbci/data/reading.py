@@ -77,9 +77,9 @@ def read_trials(
     for name, mapping in (("columns", columns), ("values", values), ("constants", constants)):
         if not isinstance(mapping, Mapping | None):
             raise InputError(f"{name} must map column names to settings, not be {mapping!r:.60}.")
-    for name, choice, known in (("rt_unit", rt_unit, ("s", "ms")), ("response", response, RESPONSES)):
+    for name, choice, choices in (("rt_unit", rt_unit, ("s", "ms")), ("response", response, RESPONSES)):
         if choice is not None:
-            look_up(name, choice, dict.fromkeys(known))
+            look_up(name, choice, dict.fromkeys(choices))
     keys, first_button, response = _button_options(keys, first_button, response, buttons)
     if buttons is not None:
         buttons = np.array(Task(buttons=finite_numbers("buttons", buttons)).buttons)

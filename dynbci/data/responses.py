@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dynbci.data.cells import Cells, Floats, Mask
 from dynbci.data.columns import listed
+from dynbci.data.task import MAX_BUTTONS
 from dynbci.errors import InputError
 
 Rows = NDArray[np.intp]
@@ -85,7 +86,7 @@ def _kind(responses: Floats, locations: Floats) -> str | None:
     if distinct <= FEW and len(responses) >= 3 * distinct:
         return "buttons"
     if distinct > MANY:  # A dense array of loudspeakers looks like a rounded scale.
-        return None if np.isin(responses, locations).all() else "continuous"
+        return None if len(locations) <= MAX_BUTTONS and np.isin(responses, locations).all() else "continuous"
     return "continuous" if distinct >= 10 and distinct > 0.8 * len(responses) else None
 
 
@@ -107,7 +108,8 @@ def refuse_button_numbers(cells: Cells, columns: Columns, rows: Rows, locations:
 
 def response_kind(cells: Cells, columns: Columns, participants: Mapping[str, Rows]) -> str:
     """Whether responses are "buttons" or "continuous". An unclear case is an error."""
-    kinds, pooled = {}, {}
+    kinds: dict[str | None, str] = {}
+    pooled = {}
     for names, locations in design_groups(columns, participants):
         rows = np.concatenate([participants[name] for name in names])
         refuse_button_numbers(cells, columns, rows, locations)
@@ -218,7 +220,7 @@ def find_buttons(
     notes: list[str],
 ) -> dict[str, tuple[float, ...]]:
     """Each participant's buttons. The responses in `columns` are set to their values."""
-    found = {}
+    found: dict[str, tuple[float, ...]] = {}
     stimuli = columns if first_button is None else {name: columns[name] for name in ("s_a", "s_v")}
     for names, locations in design_groups(stimuli, participants):
         rows = np.concatenate([participants[name] for name in names])

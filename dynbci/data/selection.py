@@ -100,7 +100,8 @@ def select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, A
                 cells.fail(zero, name, problem)
             cells.translate(name, {0: ""})
             ledger.notes.append("A stimulus of 0 is read as absent, as in the BCI Toolbox.")
-    ledger.drop(cells, {"no stimulus": cells.empty("s_a") & cells.empty("s_v")})
+    if (silent := cells.empty("s_a")).any():
+        ledger.drop(cells, {"no stimulus": silent & cells.empty("s_v")})
     for name, meanings in maps.items():
         cells.translate(name, meanings)
     if "participant" in maps:

@@ -121,7 +121,7 @@ def group_disparities(
     """
     locations = np.unique([s_a, s_v])
     locations = locations[~np.isnan(locations)]
-    disparity = np.round(np.abs(s_a - s_v), 9 - int(np.log10(np.ptp(locations) or 1)))
+    disparity = np.abs(s_a - s_v).round(9 - int(np.log10(np.ptp(locations) or 1))).astype(np.float64)
     apart = disparity > 0
     values, index = np.unique(disparity[apart], return_inverse=True)
     if not len(values):

@@ -64,6 +64,10 @@ def read_sides(cells: Cells) -> Variables:
     require(cells, "n_trials", "the number of trials", ", or give it with constants={'n_trials': N} (--set n_trials=N)")
     total = cells.numbers("n_trials")
     cells.refuse(~(total >= 0), "n_trials", "is no number of trials.")
+    if len(total) > 6 and total[-1] == total[:-1].sum() > 0:
+        cells.fail(
+            np.arange(len(total)) == len(total) - 1, "n_trials", "is the sum of the rows above. Delete this row."
+        )
     name = "n_right" if "n_right" in cells else "p_right"
     right = cells.numbers(name) * (1 if name == "n_right" else total)
     cells.refuse(~(right >= 0), name, "must be zero or more.")

@@ -169,6 +169,9 @@ def test_counts():
     assert_holds(read_trials(frame), pd.DataFrame(expected))
     with pytest.raises(InputError, match="row 1, column 'n_right': '11' is above its total"):
         read_trials(frame.assign(n_right=[0, 11]))
+    rows = pd.concat([frame] * 4)
+    with pytest.raises(InputError, match="'56' is the sum of the rows above"):
+        read_trials(pd.concat([rows, rows.sum().to_frame().T]))
 
 
 def test_a_trial_counter_is_no_weight():
