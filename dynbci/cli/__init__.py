@@ -1,6 +1,7 @@
 """The command line. Commands import the library when they run, so that `--help` answers at once."""
 
 import importlib
+import warnings
 from typing import Any
 
 import click
@@ -22,7 +23,9 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Note: {message}", err=True)
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:

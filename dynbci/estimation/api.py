@@ -1,6 +1,5 @@
 """Simulate, predict and score any observer."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from dynbci.data.trials import make_trials
 from dynbci.errors import InputError, check_size
 from dynbci.estimation import grid_predictions
 from dynbci.estimation.grid_likelihood import GridLikelihood
+from dynbci.estimation.left_right import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Columns, Observer
@@ -117,10 +117,7 @@ def _likelihood(model: Observer, task: Task, columns: Columns) -> Likelihood:
         raise InputError(f"The model must be an observer, such as DynamicObserver(), not {model!r}.")
     if isinstance(model, GridObserver):
         return GridLikelihood(model, task, columns)
-    from dynbci.estimation.left_right import LeftRightLikelihood
-
-    kind: Callable[..., Likelihood] = LeftRightLikelihood
-    return kind(model, task, columns)
+    return LeftRightLikelihood(model, task, columns)
 
 
 def _on_grid(likelihood: Likelihood, wanted: str) -> GridLikelihood:

@@ -2,22 +2,21 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import xarray as xr
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.climb import Optimum, climb
+from dynbci.estimation.grid_scout import scout_for
+from dynbci.estimation.lanes import lanes
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.result import Fit
-from dynbci.estimation.search import Mapper, Optimum, climb, search
+from dynbci.estimation.search import search
 from dynbci.estimation.space import Params, Vector
 from dynbci.estimation.uncertainty import at_bounds, standard_errors
 from dynbci.observers.base import Observer
@@ -41,23 +40,25 @@ def fit(
 ) -> Fit:
     """Fit `model` to one participant's trials by maximum likelihood.
 
-    `effort` multiplies the search. The result is no worse than any of `starts`, nor than the fits of the `nested`
-    models. It does not depend on `workers`, the number of threads.
+    `effort` multiplies the search; at 0 it only climbs from what is given. The result is no worse than any of
+    `starts`, nor than the fits of the `nested` models. It does not depend on `workers`, the number of cores.
     """
     likelihood, seed, resolution = bind(model, trials), int(checked_seed(seed)), checked_resolution(resolution)
     if len(people := set(trials["participant"].values.tolist())) > 1:
         raise InputError(
             f"fit takes one participant, and these trials have {len(people)}. Use split_participants, or a study."
         )
-    if effort not in range(1, 101):
-        raise InputError(f"effort must be a whole number from 1 to 100, not {effort!r}.")
+    if effort not in range(101):
+        raise InputError(f"effort must be a whole number from 0 to 100, not {effort!r}.")
     if likelihood.task.timed and (likelihood.cells["bin"] == likelihood.task.bins).all():
         raise InputError(f"No usable trials: all are missed or later than the window of {likelihood.task.window:g} s.")
     space = likelihood.space
     given = [space.coordinates(space.resolve(start)) for start in starts]
     given += [_embedded(likelihood, smaller) for smaller in nested]
-    with threadpool_limits(1), _runner(workers, progress) as run:
-        optima = search(likelihood, seed, resolution, given, effort, run)
+    if not (effort or given):
+        raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
+    with threadpool_limits(1), lanes(_workers(likelihood, workers), progress) as run:
+        optima = search(scout_for(likelihood), seed, resolution, given, effort, run)
         best, notes = optima[0], _disagreement(optima)
         while finer := likelihood.refined(space.params(best.x)):
             likelihood = bind(finer, trials)
@@ -97,6 +98,16 @@ def fit(
     )
 
 
+def _workers(likelihood: Likelihood, workers: int | None) -> int:
+    if workers is None:
+        # A one-sample fit is over before another process has started, and no search has work for many.
+        slow = not getattr(likelihood.model, "is_static", True)
+        return min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4) if slow else 1
+    if not isinstance(workers, int | np.integer) or workers < 1:
+        raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
+    return workers
+
+
 def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:
     space = likelihood.space
     values = space.adopt(
@@ -116,22 +127,3 @@ def _disagreement(optima: Sequence[Optimum]) -> list[str]:
         f"The starts disagree: only one reached this optimum, and the next ended {gap:.1f} nats lower. "
         "A better one may exist: fit with another seed or more effort."
     ]
-
-
-@contextmanager
-def _runner(workers: int | None, progress: bool) -> Iterator[Mapper]:
-    """A `map` on threads that counts its calls on a progress bar."""
-    if workers is None:
-        # A solve holds the interpreter's lock for a good part of its time, so more threads than this only queue.
-        workers = min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4)
-    if not isinstance(workers, int | np.integer) or workers < 1:
-        raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
-    bar = tqdm(desc="Searching", unit=" steps", leave=False, disable=not progress)
-    with ThreadPoolExecutor(workers) as pool, bar:
-
-        def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-            for result in (pool.map if workers > 1 else map)(function, items):
-                bar.update()
-                yield result
-
-        yield run

@@ -1,6 +1,5 @@
 """The likelihood of the dynamic and the static observer: solve, then add latency and lapses."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,7 @@ import xarray as xr
 
 from dynbci.data.task import Task
 from dynbci.errors import InputError, check_size
-from dynbci.estimation import grid_checks, grid_predictions, grid_simulation, grid_starts
+from dynbci.estimation import grid_checks, grid_predictions, grid_simulation
 from dynbci.estimation.likelihood import Likelihood, Values
 from dynbci.estimation.passes import ANSWERS, Group, group_conditions, stimuli_of
 from dynbci.estimation.scorer import Scorer
@@ -92,12 +91,6 @@ class GridLikelihood(Likelihood):
 
     def draw(self, params: Values, conditions: Indices, rng: np.random.Generator, **extras: bool) -> dict[str, Any]:
         return grid_simulation.draw(self, params, conditions, rng, **extras)
-
-    def starts(self, seed: int) -> Iterator[Vector]:
-        return grid_starts.starts(self, seed)
-
-    def hops(self, x: Vector, rng: np.random.Generator) -> Iterator[Vector]:
-        return grid_starts.hops(self, x, rng)
 
     def diagnostics(self, params: Values) -> dict[str, float]:
         return grid_checks.diagnostics(self, params)

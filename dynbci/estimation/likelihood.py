@@ -1,5 +1,6 @@
 """An observer bound to binned trials. Fits, posteriors and studies work on this alone, whatever the observer."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -46,6 +47,11 @@ class Likelihood(ABC):
             self.cells = {name: values[first] for name, values in outcomes.items()}
             self.counts: Vector = np.bincount(self.cell_of_trial, columns.get("count")).astype(float)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process binds the trials once, and keeps its recent solves from one job to the next."""
+        token = vars(self).setdefault("_token", uuid.uuid4())
+        return _bound_once, (token, type(self), self.model, self.task, self.columns)
+
     @abstractmethod
     def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
         """What each trial is scored on, such as its RT bin and button. `cells` holds these per cell."""
@@ -72,10 +78,6 @@ class Likelihood(ABC):
         low, high = self.space.start_lower, self.space.start_upper
         yield from low + (high - low) * qmc.Sobol(len(low), rng=seed).random(128)
 
-    def hops(self, x: Vector, rng: np.random.Generator) -> Iterator[Vector]:
-        """Points from which a local search may find another optimum near the one at `x`."""
-        yield from ()
-
     def diagnostics(self, params: Values) -> dict[str, float]:
         """Further numbers that a fit reports."""
         return {}
@@ -87,3 +89,13 @@ class Likelihood(ABC):
     def refined(self, params: Values) -> Observer | None:
         """The model to refit with, if a result at `params` would hinge on this one's discretisation."""
         return None
+
+
+_received: dict[uuid.UUID, Likelihood] = {}
+
+
+def _bound_once(token: uuid.UUID, kind: type[Likelihood], *arguments: Any) -> Likelihood:
+    _received[token] = _received.pop(token, None) or kind(*arguments)
+    if len(_received) > 3:
+        del _received[next(iter(_received))]
+    return _received[token]

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 import dynbci
+import dynbci.observers.sampling  # so that Observer.from_settings knows every observer
 from dynbci.data.design import Design
 from dynbci.data.task import Task
 from dynbci.data.trials import fingerprint, level_label

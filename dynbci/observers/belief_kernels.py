@@ -1,7 +1,7 @@
 """The loops of a belief.
 
-Tables end in (cell, state), since a maximum vectorises across states but not along them. Bulk exponentials and logarithms
-are left to NumPy, which vectorises them.
+Tables end in (cell, state), since a maximum vectorises across states but not along them. Bulk exponentials and
+logarithms are left to NumPy, which vectorises them.
 """
 
 import numpy as np

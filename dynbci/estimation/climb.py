@@ -1,0 +1,103 @@
+"""The local search."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.space import Vector
+
+STEP = 1e-4  # of finite differences, in search coordinates
+SMALLEST = 1e-60
+LARGE_COST = 1e6  # SciPy's tolerance is relative; costs near this make it absolute
+
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class Optimum(NamedTuple):
+    value: float
+    x: Vector
+
+
+def log_slopes(logs: Callable[[Vector], Vector], x: Vector, at_x: Vector, run: Mapper = map) -> NDArray[np.float64]:
+    """The derivatives (cell, coordinate) of `logs` by forward differences."""
+    steps = np.where(x + STEP <= 1, STEP, -STEP)
+    return (np.column_stack(list(run(logs, x + np.diag(steps)))) - at_x[:, None]) / steps
+
+
+def climb(
+    likelihood: Likelihood,
+    x: Vector,
+    resolution: float = 1.0,
+    log_prior: Callable[[Vector], Any] | None = None,
+    *,
+    steps: int = 60,
+    tolerance: float = 0.005,
+    moving: NDArray[np.bool_] | None = None,
+    run: Mapper = map,
+) -> Optimum:
+    """The local optimum from `x`, to `tolerance` nats, in at most `steps` trial steps, along the `moving` coordinates.
+
+    SciPy's trust-region least squares, with cell probabilities as residuals and their negative log as the loss, is
+    Fisher scoring on the outer product of gradients (BHHH). It needs a tenth of the solves of a derivative-free method.
+    """
+
+    whole, moving = x, np.ones(len(x), bool) if moving is None else moving
+    x = whole[moving]
+
+    def completed(part: Vector) -> Vector:
+        at = whole.copy()
+        at[moving] = part
+        return at
+
+    def logs(part: Vector) -> Vector:
+        at = completed(part)
+        cells = np.log(np.maximum(likelihood.probabilities(likelihood.space.params(at), resolution), SMALLEST))
+        return cells if log_prior is None else np.append(cells, np.maximum(log_prior(at), np.log(SMALLEST)))
+
+    latest = [np.zeros_like(x), logs(x)]
+    weights = np.pad(likelihood.counts, (0, len(latest[1]) - len(likelihood.counts)), constant_values=1)
+    start = Optimum(float(weights @ latest[1]), whole)
+    if not len(x) or not steps:
+        return start
+
+    def logs_at(move: Vector) -> Vector:
+        if not np.array_equal(move, latest[0]):
+            latest[:] = move.copy(), logs(x + move)
+        return latest[1]
+
+    def jacobian(move: Vector) -> NDArray[np.float64]:
+        return np.exp(logs_at(move))[:, None] * log_slopes(logs, x + move, logs_at(move), run)
+
+    def loss(squares: Vector) -> NDArray[np.float64]:
+        costs = 2 * (LARGE_COST + start.value) / len(weights) - weights * np.log(squares)
+        return np.array([costs, -weights / squares, weights / squares**2])
+
+    # Moves start at zero, which makes the first trust radius x_scale.
+    result = least_squares(
+        lambda move: np.exp(logs_at(move)),
+        np.zeros_like(x),
+        jacobian,
+        bounds=(-x - 1e-9, 1 - x + 1e-9),
+        loss=loss,
+        x_scale=0.1,
+        ftol=tolerance / LARGE_COST,
+        xtol=1e-5,
+        gtol=1e-6,
+        max_nfev=steps,
+    )
+    end = Optimum(float(weights @ np.log(result.fun)), completed(np.clip(x + result.x, 0, 1)))
+    return end if end.value > start.value else start
+
+
+def best_of(optima: Iterable[Optimum], count: int, apart: float = 0.0) -> list[Optimum]:
+    """The best optima, skipping those within `apart` of a better one in every coordinate."""
+    kept: list[Optimum] = []
+    for optimum in sorted(optima, key=lambda optimum: -optimum.value):
+        if len(kept) < count and all(np.abs(optimum.x - other.x).max(initial=0) >= apart for other in kept):
+            kept.append(optimum)
+    return kept

@@ -1,0 +1,175 @@
+"""Where to search for a grid observer.
+
+The surface has cliffs and plateaus in `criterion`, and an optimum for each pair of samples at which auditory and visual
+reports mostly stop. So a quick static fit supplies the noise at the moment of response, and starts differ in the
+stopping times that they imply. Early climbs put noise on the stopping rule, which turns the cliffs into slopes.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from scipy.stats import qmc
+
+from dynbci.estimation.climb import Optimum, best_of, climb
+from dynbci.estimation.grid_likelihood import GridLikelihood
+from dynbci.estimation.guesses import latest_samples, stopping_criteria, with_matched_latency
+from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.scout import Scout
+from dynbci.estimation.space import Vector
+from dynbci.observers.base import base_name
+from dynbci.observers.dynamic import STOPPING, DynamicObserver
+from dynbci.observers.grid import Array
+
+ROUGH = 0.45  # the resolution of auditions and heats
+STATIC_STARTS, DYNAMIC_STARTS, HOPS = 32, 128, 18
+#: Stopping noise, as a share of the criterion's step from one sample to the next, and the steps climbed with it.
+COOLING = ((0.3, 4), (0.1, 4))
+LIGHT_COOLING = ((0.08, 4),)
+SETTLED = ("mu_p", "bias_a", "bias_v", "warp_alpha", "warp_power", "slip")  # by the static fit, as far as heats go
+
+
+def scout_for(likelihood: Likelihood) -> Scout:
+    if not isinstance(likelihood, GridLikelihood):
+        return Scout(likelihood)
+    return StaticScout(likelihood) if likelihood.model.is_static else DynamicScout(likelihood)
+
+
+class StaticScout(Scout):
+    likelihood: GridLikelihood
+
+    def starts(self, seed: int) -> Iterator[Vector]:
+        times = np.ones((len(self.likelihood.group_of_condition), 1))
+        for x in islice(self.likelihood.starts(seed), STATIC_STARTS):
+            yield with_matched_latency(self.likelihood, x, times)
+
+    def audition(self, x: Vector) -> tuple[Hashable, Optimum]:
+        """The surface is tame. What optima it has differ in how much they fuse, and in which cue leads."""
+        params = {base_name(key): value for key, value in self.likelihood.space.params(x).items()}
+        niche = params.get("p_common", 0) > 0.5, params.get("sigma_a", 0) > params.get("sigma_v", 0)
+        return niche, climb(self.likelihood, x, ROUGH, steps=0)
+
+    def heat(self, x: Vector, rank: int) -> Optimum:
+        return climb(self.likelihood, x, ROUGH, steps=10, tolerance=0.2)
+
+
+class DynamicScout(Scout):
+    likelihood: GridLikelihood
+
+    def __init__(self, likelihood: GridLikelihood) -> None:
+        super().__init__(likelihood)
+        assert isinstance(likelihood.model, DynamicObserver)
+        self.model = likelihood.model
+        self.noisy = None if self.model.stop_noise else self._bound(replace(self.model, stop_noise=True))
+        self.reports = [np.flatnonzero(likelihood.conditions["report"] == modality) for modality in "AV"]
+        self.reports = [rows if len(rows) else np.arange(len(likelihood.group_of_condition)) for rows in self.reports]
+
+    def starts(self, seed: int) -> Iterator[Vector]:
+        space, spread = self.likelihood.space, list(self.likelihood.starts(seed))
+        static, at_rest = self._static_fit(seed)
+        yield space.coordinates(space.params(spread[0]) | space.adopt(self.model.embed(static, at_rest), {}))
+        trusted = {key: value for key, value in at_rest.items() if base_name(key) not in self.model.timing_parameters}
+        rng, latest = np.random.default_rng(seed), latest_samples(self.likelihood)
+        for index, shares in enumerate(qmc.Sobol(2, rng=seed).random(DYNAMIC_STARTS)):
+            samples = 1 + shares * (latest - 1)
+            params = _with_noise_scaled(space.params(spread[index % len(spread)]) | trusted, np.sqrt(samples))
+            x = _jittered(space.coordinates(params), 0.015 if index % 4 else 0.06, rng)
+            if index % 4 == 1:
+                # With no causal uncertainty all trials of a report stop together: a narrow kind of optimum.
+                x[[base_name(key) == "p_common" for key in space.free]] = 0.999 if index % 16 == 1 else 0.001
+            yield self._with_criterion_for(x, samples, rng)
+
+    def hops(self, x: Vector, rng: np.random.Generator) -> Iterator[Vector]:
+        """Neighbouring optima stop whole samples earlier or later, with noise and latency making up for it."""
+        space = self.likelihood.space
+        now = self._mean_samples(self._times(x))
+        for index in range(HOPS):
+            jump = rng.choice([-1, 1]) * max(1, round(abs(rng.normal(0, 0.25)) * now.mean()))
+            samples = np.clip(now + jump * np.array([[1, 1], [1, 0], [0, 1]])[index % 3], 1, self.model.samples)
+            params = _with_noise_scaled(space.params(x), np.sqrt(samples / now))
+            if self.model.rule.kind != "threshold":
+                params |= {key: params[key] * rng.choice(now / samples) for key in _keys(params, "criterion")}
+            moved = _jittered(space.coordinates(params), 0.003 if index < HOPS // 2 else 0.02, rng)
+            yield moved if index < HOPS // 2 else self._with_criterion_for(moved, samples, rng)
+
+    def audition(self, x: Vector) -> tuple[Hashable, Optimum]:
+        judge, at = self.likelihood, x
+        if self.noisy and self.model.rule.kind == "threshold":
+            judge, at = self.noisy, self._made_noisy(x, COOLING[0][0])
+        times = judge.scorer.solve(judge.space.params(at), ROUGH).times
+        value, at = climb(judge, with_matched_latency(judge, at, times), ROUGH, steps=0)
+        samples = self._mean_samples(times)
+        niche = np.where(samples < 4, samples, 4 + 4 * np.log(samples / 4)).round()
+        certain = [min(p, 1 - p) < 0.005 for key, p in judge.space.params(at).items() if base_name(key) == "p_common"]
+        return (*niche, any(certain) and niche.max() > 1), Optimum(
+            value, self.likelihood.space.coordinates(judge.space.params(at))
+        )
+
+    def heat(self, x: Vector, rank: int) -> Optimum:
+        likelihood, noisy = self.likelihood, self.noisy
+        for share, steps in COOLING if self.model.rule.kind == "threshold" else LIGHT_COOLING * (rank % 2):
+            if noisy:
+                moving = _moving(noisy, "stop_noise")
+                at = climb(noisy, self._made_noisy(x, share), ROUGH, steps=steps, tolerance=0.5, moving=moving).x
+                x = likelihood.space.coordinates(noisy.space.params(at))
+        return climb(likelihood, x, ROUGH, steps=6, tolerance=0.5, moving=_moving(likelihood))
+
+    def _bound(self, model: DynamicObserver) -> GridLikelihood:
+        return GridLikelihood(model, self.likelihood.task, self.likelihood.columns)
+
+    def _times(self, x: Vector) -> Array:
+        return self.likelihood.scorer.solve(self.likelihood.space.params(x), ROUGH).times
+
+    def _mean_samples(self, times: Array) -> Array:
+        means = times @ np.arange(1, self.model.samples + 1)
+        return np.array([means[rows].mean() for rows in self.reports])
+
+    def _static_fit(self, seed: int) -> tuple[DynamicObserver, dict[str, float]]:
+        model, by = self.model, self.likelihood.space.by
+        static = replace(
+            model,
+            sample_duration=model.deadline,
+            leak=False,
+            stop_noise=False,
+            urgency=False,
+            by={name: columns for name, columns in by.items() if name not in STOPPING[1:]},
+            parameters={key: value for key, value in model.parameters.items() if base_name(key) not in STOPPING},
+        )
+        scout = StaticScout(self._bound(static))
+        entrants = best_of((scout.audition(x)[1] for x in scout.starts(seed)), 2)
+        best = best_of((scout.heat(x, 0) for _, x in entrants), 1)[0]
+        return static, scout.likelihood.space.params(best.x)
+
+    def _with_criterion_for(self, x: Vector, samples: Array, rng: np.random.Generator) -> Vector:
+        """The criterion at which a noise-free trial of a random condition stops after about its report's `samples`."""
+        params, report = self.likelihood.space.params(x), rng.integers(2)
+        part, sample = math.modf(samples[report])
+        here, after = stopping_criteria(self.likelihood, params, rng.choice(self.reports[report]), int(sample))
+        criterion = here + (part + rng.uniform(-0.5, 0.3)) * (after - here)
+        return self.likelihood.space.coordinates(params | dict.fromkeys(_keys(params, "criterion"), criterion))
+
+    def _made_noisy(self, x: Vector, share: float) -> Vector:
+        assert self.noisy is not None
+        params = self.likelihood.space.params(x)
+        typical = max(1, round(0.6 * latest_samples(self.likelihood).mean()))
+        steps = [np.ptp(stopping_criteria(self.likelihood, params, rows[0], typical)) for rows in self.reports]
+        return self.noisy.space.coordinates(params | {"stop_noise": share * max(steps)})
+
+
+def _keys(params: Mapping[str, float], name: str) -> list[str]:
+    return [key for key in params if base_name(key) == name]
+
+
+def _moving(likelihood: Likelihood, *held: str) -> Array:
+    return np.array([base_name(key) not in (*SETTLED, *held) for key in likelihood.space.free], bool)
+
+
+def _jittered(x: Vector, size: float, rng: np.random.Generator) -> Vector:
+    return np.clip(x + size * rng.standard_normal(len(x)), 0.001, 0.999)
+
+
+def _with_noise_scaled(params: dict[str, float], factors: Array) -> dict[str, float]:
+    pairs = zip(("sigma_a", "sigma_v"), factors, strict=True)
+    return params | {key: params[key] * factor for name, factor in pairs for key in _keys(params, name)}

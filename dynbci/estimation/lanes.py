@@ -1,0 +1,59 @@
+"""A `map` over this process and some others.
+
+Threads alone do not help, since a solve is many short calls that each take the interpreter's lock.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+from loky import get_reusable_executor
+from tqdm.auto import tqdm
+
+from dynbci.estimation.climb import Mapper
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+BATCHES = 16
+
+
+@contextmanager
+def lanes(workers: int, progress: bool) -> Iterator[Mapper]:
+    """Yield an ordered `map` on `workers` cores that counts its steps. Another process joins once it has started."""
+    free: SimpleQueue[Callable[..., list[Any]]] = SimpleQueue()
+    free.put(_each)
+    for _ in range(workers - 1):
+        others = get_reusable_executor(workers - 1, env=ONE_THREAD)
+        others.submit(_warm_up).add_done_callback(lambda _: free.put(lambda *job: others.submit(_each, *job).result()))
+
+    def in_a_lane(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        lane = free.get()
+        try:
+            return lane(function, items)
+        finally:
+            free.put(lane)
+
+    def run(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        items = list(items)
+        size = len(items) // BATCHES or 1
+        batches = [items[start : start + size] for start in range(0, len(items), size)]
+        for results in (threads.map if workers > 1 else map)(lambda batch: in_a_lane(function, batch), batches):
+            bar.update()
+            yield from results
+
+    with (
+        ThreadPoolExecutor(workers) as threads,
+        tqdm(desc="Searching", unit=" steps", leave=False, disable=not progress) as bar,
+    ):
+        yield run
+
+
+def _each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
+def _warm_up() -> None:
+    import dynbci.estimation.fitting  # noqa: F401
