@@ -59,7 +59,7 @@ def fit(
         raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
     with threadpool_limits(1), lanes(_workers(likelihood, workers), progress) as run:
         optima = search(scout_for(likelihood), seed, resolution, given, effort, run)
-        best, notes = optima[0], _disagreement(optima)
+        best, notes = optima[0], _disagreement(optima) if effort else []
         while finer := likelihood.refined(space.params(best.x)):
             likelihood = bind(finer, trials)
             best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)

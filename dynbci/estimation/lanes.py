@@ -25,9 +25,14 @@ def lanes(workers: int, progress: bool) -> Iterator[Mapper]:
     """Yield an ordered `map` on `workers` cores that counts its steps. Another process joins once it has started."""
     free: SimpleQueue[Callable[..., list[Any]]] = SimpleQueue()
     free.put(_each)
-    for _ in range(workers - 1):
+    if workers > 1:
         others = get_reusable_executor(workers - 1, env=ONE_THREAD)
-        others.submit(_warm_up).add_done_callback(lambda _: free.put(lambda *job: others.submit(_each, *job).result()))
+
+        def elsewhere(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+            return others.submit(_each, function, items).result()
+
+        for _ in range(workers - 1):
+            others.submit(_warm_up).add_done_callback(lambda _: free.put(elsewhere))
 
     def in_a_lane(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         lane = free.get()

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import softmax
 
 from dynbci.errors import InputError
+from dynbci.estimation.climb import SMALLEST, Optimum, best_of, climb, log_slopes
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.mixture import Mixture
 from dynbci.estimation.priors import Array, PriorChoices, Priors
-from dynbci.estimation.search import SMALLEST, Optimum, best_of, climb, log_slopes
 from dynbci.estimation.space import Vector
 
 APART = 0.05  # in search coordinates

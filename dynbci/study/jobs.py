@@ -55,7 +55,7 @@ def first_fit(model: Observer, participant: Participant, seed: int, options: Map
 
 
 def refit(key: str, alone: Fit, higher: Mapping[str, Fit], options: Mapping[str, Any]) -> Job:
-    """A second search, which also starts from the fits of the nested models that came out `higher` (by their keys)."""
+    """A climb from the fits of the nested models that came out `higher` (by their keys)."""
     key = digest("refit", key, sorted(higher))
     # Bare copies: a fit's cached predictions need not travel.
     nested = [replace(higher[name]) for name in sorted(higher)]
@@ -64,7 +64,7 @@ def refit(key: str, alone: Fit, higher: Mapping[str, Fit], options: Mapping[str,
     model: Any = alone.model
     if hasattr(model, "refinement"):
         model = replace(model, refinement=max(getattr(other.model, "refinement", 1) for other in (alone, *nested)))
-    options = {**options, "resolution": resolution, "starts": [alone.params], "nested": nested}
+    options = {**options, "effort": 0, "resolution": resolution, "starts": [alone.params], "nested": nested}
     return Job(key, cost(model), partial(_fit, model, alone.trials, _seed(digest(alone.seed)), options))
 
 
@@ -97,7 +97,7 @@ def cost(model: Observer) -> int:
     samples, rule = getattr(model, "samples", 1), getattr(model, "stopping_rule", None)
     if rule is None:
         return 1
-    return round(samples**1.5 * (1.0 if rule.kind == "threshold" else 1.3) * (5 if getattr(model, "leak", 0) else 1))
+    return round(4 * samples**0.6 * (5 if getattr(model, "leak", 0) else 1))
 
 
 def plugin_code(model: Observer) -> list[Any]:
