@@ -21,7 +21,7 @@ parser.add_argument("--format", default="pdf", choices=["pdf", "png", "svg"])
 parser.add_argument("--overwrite", action="store_true")
 args = parser.parse_args()
 
-design = dynbci.Design(locations=PAPER_LOCATIONS)
+design = dynbci.Design(locations=PAPER_LOCATIONS, reports=["A"])
 model = dynbci.DynamicObserver(rule="entropy_change", readout="map", sample_duration=0.3125)
 
 figure = dynbci.plot_evolving_posterior(model, EXAMPLE, design, **EXAMPLE_TRIAL)
@@ -35,5 +35,7 @@ predictions = {
     "Dynamic observer": dynbci.predict_trials(model, EXAMPLE, pooled),
     "Static observer": dynbci.predict_trials(static.model, static.params, pooled),
 }
-dynbci.save_figure(dynbci.plot_bias(trials, predictions), args.out / f"figure-2.{args.format}", args.overwrite)
+figure = dynbci.plot_bias(trials, predictions)
+figure.axes[0].set_title("Simulated participants\nAuditory report", fontsize=9)
+dynbci.save_figure(figure, args.out / f"figure-2.{args.format}", args.overwrite)
 print(f"Wrote figure-1b and figure-2 in {args.out}")

@@ -6,8 +6,8 @@ import click
 
 from dynbci.files import refuse_existing
 
-PARTICIPANTS = 3
-REPEATS = 16
+PARTICIPANTS = 4
+REPEATS = 32
 FIGURES = ("posterior.png", "bias.png", "histogram.png")
 
 
@@ -19,7 +19,7 @@ def demo(out: Path, seed: int, overwrite: bool) -> None:
     """Simulate participants, fit and compare models, and write figures and a report."""
     for name in ("report.html", *FIGURES):
         refuse_existing(out / name, overwrite)
-    click.echo(f"Simulating {PARTICIPANTS} participants. The first run also compiles the solver, which is kept.")
+    click.echo(f"Simulating {PARTICIPANTS} participants who locate sounds. A first run also compiles the solver.")
 
     import pandas as pd
     import xarray as xr
@@ -27,16 +27,15 @@ def demo(out: Path, seed: int, overwrite: bool) -> None:
     import dynbci
     from dynbci.report.example_values import EXAMPLE, EXAMPLE_TRIAL, PAPER_LOCATIONS
 
-    design = dynbci.Design(locations=PAPER_LOCATIONS)
+    design = dynbci.Design(locations=PAPER_LOCATIONS, reports=["A"])
     truth = dynbci.DynamicObserver(rule="entropy_change", readout="map", sample_duration=0.3125)
-    rival = dynbci.DynamicObserver(rule="entropy_change", readout="map", sample_duration=0.625)
-    static = dynbci.StaticObserver(readout="sampling")
+    static = dynbci.StaticObserver(readout="map")
     names = [f"simulated-{number + 1}" for number in range(PARTICIPANTS)]
     people = [dynbci.simulate(truth, EXAMPLE, design, REPEATS, [seed, at], participant=n) for at, n in enumerate(names)]
     trials = xr.concat(people, "trial")
 
-    click.echo(f"Fitting the true model, {truth.name}, and two rivals to {trials.sizes['trial']:,} trials.")
-    models = {model.name: model for model in (truth, rival, static)}
+    click.echo(f"Fitting the true model, {truth.name}, and its static rival to {trials.sizes['trial']:,} trials.")
+    models = {model.name: model for model in (truth, static)}
     result = dynbci.run_study(trials, out, models=models, seed=seed, overwrite=overwrite)
 
     fits = {name: own[truth.name] for name, own in result.fits.items() if truth.name in own}
@@ -44,7 +43,7 @@ def demo(out: Path, seed: int, overwrite: bool) -> None:
     table.insert(0, "true", [EXAMPLE[key.partition("[")[0]] for key in table.index])
     click.echo(f"\nTrue and recovered parameters:\n{table.to_string(float_format='{:.3f}'.format)}\n\n{result!r}\n")
 
-    drawn = [own[name] for own in result.fits.values() for name in (truth.name, static.name) if name in own]
+    drawn = [fit for own in result.fits.values() for fit in own.values()]
     figures = (
         dynbci.plot_evolving_posterior(truth, EXAMPLE, design, **EXAMPLE_TRIAL),
         dynbci.plot_bias(trials, drawn),

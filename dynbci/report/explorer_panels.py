@@ -27,7 +27,7 @@ class PosteriorPanel:
         marks = posterior_figure.MARKS.items()
         self.marks = {name: ax.plot([], [], linestyle="", markersize=4, **mark)[0] for name, mark in marks}
         self.sources = {f"s_{m.lower()}": ax.axvline(0, color=style.REPORT_COLOURS[m], linestyle=":") for m in "AV"}
-        ax.legend(loc="upper left", fontsize=7.5, frameon=False, ncols=4, columnspacing=0.8, handletextpad=0.1)
+        ax.legend(loc=(0, -0.19), fontsize=7.5, frameon=False, ncols=4, columnspacing=0.8, handletextpad=0.1)
         self.moving = [self.ridges, *self.marks.values(), *self.sources.values(), ax.title]
 
     def show(self, trial: Mapping[str, Any]) -> None:

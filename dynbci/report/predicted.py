@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,8 @@ from dynbci.data.design import Design
 from dynbci.data.task import Task
 from dynbci.data.trials import CANONICAL, make_trials, split_participants, weights
 from dynbci.errors import InputError
-from dynbci.estimation.api import predict, simulate
+from dynbci.estimation.api import bind, predict, simulate
+from dynbci.estimation.grid_likelihood import GridLikelihood
 from dynbci.estimation.passes import ANSWERS
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Params
@@ -155,4 +156,10 @@ def _predictions(
     if not (shown := [fit for fit in source if fit.participant in data]):
         raise InputError(f"None of the fits is of a participant in these trials: {', '.join(data):.80}.")
     # On the trials that are drawn, which may be a subset of those that were fitted.
-    return {fit.participant: predict_trials(fit.model, fit.params, data[fit.participant], by) for fit in shown}
+    return {fit.participant: predict_trials(_on_own_grid(fit), fit.params, data[fit.participant], by) for fit in shown}
+
+
+def _on_own_grid(fit: Fit) -> Observer:
+    """The default grid reaches past the stimuli, so a subset of them could imply another."""
+    likelihood = bind(fit.model, fit.trials)
+    return replace(likelihood.model, grid=likelihood.grid.grid) if isinstance(likelihood, GridLikelihood) else fit.model

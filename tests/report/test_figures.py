@@ -126,6 +126,19 @@ def test_a_fit_brings_its_trials_and_conditions_and_labels_stay_text():
         dynbci.plot_bias(participants("buttons", ["other"]), fit)
 
 
+def test_a_subset_is_predicted_on_the_grid_of_the_fit():
+    design = dynbci.Design([-30, -2, 2, 30], buttons=[-2, 2], timed=False)
+    params = {"sigma_a": 20, "sigma_v": 10, "p_common": 0.5, "mu_p": 15, "sigma_p": 30, "lapse": 0.02}
+    model = lapse_only(dynbci.StaticObserver(readout="mean"), design, params)
+    fit = dynbci.fit(model, dynbci.simulate(model, params, design, 5))
+    whole, subset = (
+        Layers.of(trials, {"m": fit}).models["m"]["simulated"]
+        for trials in (fit.trials, fit.trials.isel(trial=(fit.trials["s_a"] == 2) & (fit.trials["s_v"] == 2)))
+    )
+    central = whole["count"][(whole["s_a"] == 2) & (whole["s_v"] == 2)]
+    assert subset["count"].values == pytest.approx(central.values, abs=0.02)
+
+
 def test_figures_that_the_trials_cannot_fill_say_why(tmp_path):
     design, model, params = experiment("choice only")
     trials = participants("choice only", ["p"])
