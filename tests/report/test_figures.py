@@ -61,8 +61,9 @@ def test_the_bias_falls_with_rt_for_the_dynamic_observer_alone():
     design = dynbci.Design(PAPER_LOCATIONS, reports=["A"])
     dynamic, static = dynbci.DynamicObserver(), dynbci.StaticObserver(readout="map")
     trials = dynbci.simulate(dynamic, EXAMPLE, design, 1500)
-    without_criterion = {name: value for name, value in EXAMPLE.items() if name != "criterion"}
-    models = {"dynamic": (dynamic, EXAMPLE), "static": (static, without_criterion)}
+    # Lapses are slower than a static observer, so they alone would lower its slow tercile.
+    never_lapsing = {name: value for name, value in EXAMPLE.items() if name != "criterion"} | {"lapse": 0}
+    models = {"dynamic": (dynamic, EXAMPLE), "static": (static, never_lapsing)}
     figure = dynbci.plot_bias(trials, {name: dynbci.predict_trials(*pair, trials) for name, pair in models.items()})
     data, moving, still = (
         [line.get_ydata()[3] for line in ax.lines if len(line.get_xdata()) == 7 and line.get_linestyle() == "-"]
@@ -70,7 +71,7 @@ def test_the_bias_falls_with_rt_for_the_dynamic_observer_alone():
     )
     assert data[0] > data[2] + 5 and moving[0] > moving[2] + 5
     assert data == pytest.approx(moving, abs=1.5)
-    assert np.ptp(still) < 0.2
+    assert np.ptp(still) < 1e-6
 
 
 def test_participants_with_different_stimuli_share_their_points():
