@@ -69,8 +69,10 @@ def make_family(
     levels = [_kept(cell, design, whole, model) for cell, whole, model in zip(cells, wholes, models, strict=True)]
     if rivals and any(isinstance(model, GridObserver) and not model.is_static for model in models):
         for rival, (cell, recipe, whole) in product(default_rivals(task), zip(cells, recipes, wholes, strict=True)):
-            models.append(_constrained(_as_static(whole, **rival), recipe))
-            lacking = {*DYNAMIC_ONLY, *(name for other in default_rivals(task) for name in other), "observer"}
+            own = {name: value for name, value in rival.items() if name != "by"}
+            by = _merged({"by": recipe["by"]}, {"rival": {"by": {} if recipe["pooled"] else rival.get("by")}})["by"]
+            models.append(_constrained(_as_static(whole, **own), recipe | {"by": by}))
+            lacking = {*DYNAMIC_ONLY, *(name for other in default_rivals(task) for name in other), "observer"} - {"by"}
             kept = _kept(cell, design, whole, models[-1])
             levels.append({name: level for name, level in kept.items() if not lacking & _keywords_of(design[name])})
     _refuse_unused(recipes, models)

@@ -43,9 +43,9 @@ class Axis:
     def __init__(self, process: Process, locations: Array, sigma: float, noisiest: float, resolution: float) -> None:
         self._locations, self._blocked = locations, bool(process.leak)
         self._precisions = np.array(process.counts[1:])[:, None] / sigma**2
-        self._spreads, self._spacings, self._pulls, self._steps, self.sizes = _scales(
-            locations, sigma, noisiest, process.leak, process.samples, process.evidence_samples, resolution
-        )
+        schedule, cell = (process.leak, process.samples, process.evidence_samples), process.world.space.cell_width
+        scales = _scales(locations, sigma, noisiest, *schedule, cell, resolution)
+        self._spreads, self._spacings, self._pulls, self._steps, self.sizes = scales
         self._addresses: dict[int, Array] = {}
 
     def nodes(self, samples: slice, size: int) -> Nodes:
@@ -80,7 +80,14 @@ class AbsentAxis:
 
 @kernel
 def _scales(
-    locations: Array, sigma: float, noisiest: float, leak: float, samples: int, evidence: int, resolution: float
+    locations: Array,
+    sigma: float,
+    noisiest: float,
+    leak: float,
+    samples: int,
+    evidence: int,
+    cell: float,
+    resolution: float,
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Per sample: the mean's SD, the spacing, the slope and SD of the earlier mean given this one, and the size."""
     spreads, spacings, pulls, steps = np.empty(samples), np.empty(samples), np.ones(samples), np.zeros(samples)
@@ -100,7 +107,9 @@ def _scales(
         if samples > 1:
             wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
         wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
-        spreads[sample], spacings[sample] = spread, min(PER_SPREAD * spread, wanted) / resolution
+        # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
+        abrupt = min(max(spread / cell, 0.5), 1.0)
+        spreads[sample], spacings[sample] = spread, min(PER_SPREAD * abrupt * spread, wanted) / resolution
         homes = _homes(locations, spacings[sample], leak > 0)
         sizes[sample] = _cover(homes, REACH * spread / spacings[sample], np.empty(0))
     return spreads, spacings, pulls, steps, sizes

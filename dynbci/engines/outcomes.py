@@ -47,15 +47,15 @@ def solve_buttons(
     shape = (2 if task.unity else 1, buttons, buttons if task.both else 1)
     table = np.zeros((len(stimuli), process.samples, *shape))
     for stop in stops(process, stimuli, resolution):
-        first = _choices(process, stop.belief) if buttons > 1 else [np.ones((1, 1, 1, 1), np.float32)]
-        if confidence:
-            first = [choices * np.moveaxis(stop.belief.button_masses, -1, 0) for choices in first]
+        first = _choices(process, stop.belief) if buttons > 1 else None
         second = _other_report(_choices, process, stop.belief) if task.both else None
-        for common, mass in enumerate(_by_structure(process, stop, task)):
-            planes = (first[common % len(first)] * mass)[:, None]
-            if second:
-                planes = planes * second[common % len(second)]
-            table[:, stop.samples, common * task.unity] += stop.lattice.integrate(planes).transpose(3, 2, 0, 1)
+        for common, same, mass in _branches(process, stop, task):
+            beyond = first[common] if first else np.empty((0, *mass.shape), np.float32)
+            planes = _both(process, beyond, second[common]) if second else ramps.between(beyond)[:, None]
+            if confidence:
+                mass = mass * np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
+            planes *= mass
+            table[:, stop.samples, same] += stop.lattice.integrate(planes).transpose(3, 2, 0, 1)
     # Ramps overshoot a little, so cells that are all but impossible can come out just below zero.
     np.maximum(table, 0, out=table)
     if not confidence:
@@ -76,12 +76,12 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
         reports = [process.answers(stop.belief)]
         if task.both:
             reports.append(_other_report(Process.answers, process, stop.belief))
-        for common, masses in enumerate(_by_structure(process, stop, task)):
-            asked = queries.same != 1 - common if task.unity else slice(None)
+        for common, same, masses in _branches(process, stop, task):
+            asked = queries.same != 1 - same
             rows = lattice.rows.weights[:, lattice.row_of[queries.conditions[asked]]]
             columns = lattice.columns.weights[:, lattice.column_of[queries.conditions[asked]]]
             for index, mass in enumerate(masses):
-                estimates = _planes(np.array([answers[common % len(answers)][index] for answers in reports]))
+                estimates = _planes(np.array([answers[common][index] for answers in reports]))
                 slopes = np.array([ramps.slopes(estimate, True) for estimate in estimates])
                 weights = np.ascontiguousarray(rows[index]), np.ascontiguousarray(columns[index])
                 found = response_densities(mass, estimates, slopes, noise, queries.responses[asked], *weights)
@@ -90,15 +90,26 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
     return Solution(times / times.sum(1, keepdims=True), np.maximum(densities, 0))
 
 
-def _by_structure(process: Process, stop: Stop, task: Task) -> list[Array]:
-    """The stopping mass, split by the inferred causal structure if any answer depends on that."""
-    if process.readout.structure == "none" and not task.unity:
-        return [stop.mass]
-    common = stop.belief.p_common.astype(np.float32)
-    if process.readout.structure != "matching":
-        log_odds = np.log((common + np.float32(1e-6)) / (1 - common + np.float32(1e-6)))
-        common = _above(log_odds)
-    return [stop.mass * (1 - common), stop.mass * common]
+def _branches(process: Process, stop: Stop, task: Task) -> list[tuple[int, int, Array]]:
+    """The stopping mass, split by the structure that the readout takes and by the unity judgment (1: one cause)."""
+    by_structure = process.readout.structure != "none"
+    if not (by_structure or task.unity):
+        return [(0, 0, stop.mass)]
+    taken, said = (_one_cause(stop.belief, cutoff) for cutoff in process.cutoffs)
+    if not (by_structure and task.unity) or process.cutoffs[0] == process.cutoffs[1]:
+        one = stop.mass * (taken if by_structure else said)
+        return [(0, 0, stop.mass - one), (int(by_structure), int(task.unity), one)]
+    both = taken * said if None in process.cutoffs else (taken, said)[np.argmax(process.cutoffs)]
+    shares = {(0, 0): 1 - taken - said + both, (1, 0): taken - both, (0, 1): said - both, (1, 1): both}
+    return [(*branch, stop.mass * share) for branch, share in shares.items()]
+
+
+def _one_cause(belief: LatticeBelief, cutoff: float | None) -> Array:
+    common = belief.p_common.astype(np.float32)
+    if cutoff is None:
+        return common
+    # Log odds are nearer to linear in the means than the probability is.
+    return _above(np.log((common + 1e-6) / (1 - common + 1e-6) * ((1 - cutoff + 1e-6) / (cutoff + 1e-6))))
 
 
 def _other_report(read: Reader, process: Process, belief: LatticeBelief) -> list[Array]:
@@ -107,18 +118,29 @@ def _other_report(read: Reader, process: Process, belief: LatticeBelief) -> list
 
 
 def _choices(process: Process, belief: LatticeBelief) -> list[Array]:
-    """P(button) as (button, sample, row, column), for each of the readout's answers."""
-    if process.readout == MAP:
-        beyond = [_above(belief.map_margins)]
-    else:
-        beyond = [_beyond_borders(process, answer) for answer in process.answers(belief)]
-    return [ramps.between(shares) for shares in beyond]
+    """For each of the readout's answers, the chance that the choice lies above each border between buttons."""
+    if process.readout == MAP and "motor_noise" not in process.values:
+        return [_above(belief.map_margins)]
+    return [_beyond_borders(process, answer) for answer in process.answers(belief)]
+
+
+def _both(process: Process, first: Array, second: Array) -> Array:
+    """P(button, other button) from the chances of lying above each border."""
+    first, second = (np.concatenate([np.ones_like(shares[:1]), shares]) for shares in (first, second))
+    joint = first[:, None] * second
+    if process.readout.returns != "probabilities" and "motor_noise" not in process.values:
+        # Fused reports share their boundaries. On the ramps of both, they are not independent but go together.
+        ramping = [(np.abs(shares) > 1e-6) & (np.abs(shares - 1) > 1e-6) for shares in (first, second)]
+        np.minimum(first[:, None], second, out=joint, where=ramping[0][:, None] & ramping[1])
+    joint[:-1] -= joint[1:]
+    joint[:, :-1] -= joint[:, 1:]
+    return joint
 
 
 def _beyond_borders(process: Process, answer: Array) -> Array:
-    """The chance that the choice lies above each border between buttons."""
     if process.readout.returns == "estimate":
-        return _above(answer - process.world.space.borders[:, None, None, None], jumps=True)
+        margins = answer - process.world.space.borders[:, None, None, None]
+        return _above(margins, process.values.get("motor_noise", 0.0), jumps=True)
     by_button = np.moveaxis(answer, -1, 0)
     if process.readout.returns == "scores":
         upper, lower = np.maximum.accumulate(by_button[:0:-1])[::-1], np.maximum.accumulate(by_button[:-1])
@@ -127,8 +149,8 @@ def _beyond_borders(process: Process, answer: Array) -> Array:
     return beyond + ramps.widening(_planes(ndtri(np.clip(beyond, 1e-7, 1 - 1e-7)))).reshape(beyond.shape)
 
 
-def _above(margins: Array, jumps: bool = False) -> Array:
-    return ramps.above(_planes(margins), 0.0, jumps).reshape(margins.shape)
+def _above(margins: Array, noise: float = 0.0, jumps: bool = False) -> Array:
+    return ramps.above(_planes(margins), noise, jumps).reshape(margins.shape)
 
 
 def _planes(values: Array) -> Array:

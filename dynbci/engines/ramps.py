@@ -14,7 +14,7 @@ from dynbci.observers.grid import Array
 
 real = np.float32
 
-SUPPORT = 1.4  # half the ramp's length, in cells
+SUPPORT = 1.267  # half the ramp's length, in cells: its spectrum then vanishes at the lattice's frequency
 NOISE_SUPPORT = 4.0  # and in SDs of the noise on a margin
 
 

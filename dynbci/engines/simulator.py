@@ -16,7 +16,7 @@ def run(
 ) -> dict[str, Array]:
     """One trial per stimulus: its number of `samples`, its answers before any slip or lapse, and what was asked for.
 
-    Responses are button indices, or estimates on a continuous scale.
+    Responses are button indices, or locations on a continuous scale.
     """
     size, cells = len(stimuli), len(process.world.sensed)
     sensed = stimuli.sensed(process)
@@ -83,8 +83,9 @@ def _answers(
     process: Process, task: Task, belief: Belief, cues: list[Cue], rng: np.random.Generator, confidence: bool
 ) -> dict[str, Array]:
     # One draw of the causal structure serves all answers of a trial.
-    common = belief.p_common > (rng.random(belief.shape) if process.readout.structure == "matching" else 0.5)
-    answers = {"same": common} if task.unity else {}
+    draw = rng.random(belief.shape) if None in process.cutoffs else None
+    common, same = (belief.p_common > (draw if cutoff is None else cutoff) for cutoff in process.cutoffs)
+    answers = {"same": same} if task.unity else {}
     if task.response != "none":
         answers["response"] = _response(process, belief, common, rng)
     if task.both and len(cues) == 2:
@@ -101,4 +102,6 @@ def _response(process: Process, belief: Belief, common: Array, rng: np.random.Ge
         return answer.argmax(-1)
     if process.readout.returns == "probabilities":
         return (answer.cumsum(-1)[:, :-1] < rng.random((len(answer), 1))).sum(-1)
+    if noise := process.values.get("motor_noise"):
+        answer = answer + noise * rng.standard_normal(len(answer))
     return process.world.space.borders.searchsorted(answer) if len(belief.buttons) else answer

@@ -94,10 +94,14 @@ def climb(
     return end if end.value > start.value else start
 
 
+def is_apart(one: Optimum, other: Optimum, by: float) -> bool:
+    return bool(np.abs(one.x - other.x).max(initial=0) >= by)
+
+
 def best_of(optima: Iterable[Optimum], count: int, apart: float = 0.0) -> list[Optimum]:
     """The best optima, skipping those within `apart` of a better one in every coordinate."""
     kept: list[Optimum] = []
     for optimum in sorted(optima, key=lambda optimum: -optimum.value):
-        if len(kept) < count and all(np.abs(optimum.x - other.x).max(initial=0) >= apart for other in kept):
+        if len(kept) < count and all(is_apart(optimum, other, apart) for other in kept):
             kept.append(optimum)
     return kept

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
@@ -57,9 +57,9 @@ def fit(
     given += [_embedded(likelihood, smaller) for smaller in nested]
     if not (effort or given):
         raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
+    notes = []
     with threadpool_limits(1), lanes(_workers(likelihood, workers), progress) as run:
-        optima = search(scout_for(likelihood), seed, resolution, given, effort, run)
-        best, notes = optima[0], _disagreement(optima) if effort else []
+        best, lead = search(scout_for(likelihood), seed, resolution, given, effort, run)
         while finer := likelihood.refined(space.params(best.x)):
             likelihood = bind(finer, trials)
             best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
@@ -76,6 +76,11 @@ def fit(
         value = likelihood.log_likelihood(params, resolution)
     if not math.isfinite(value):
         raise InputError("Some trials are impossible under this model at every value tried. Keep lapse above 0.")
+    if lead > DISAGREE:
+        notes.append(
+            f"The starts disagree: only one reached this optimum, and the next ended {lead:.1f} nats lower. "
+            "A better one may exist: fit with another seed or more effort."
+        )
     if error > LARGE_ERROR:
         notes.append(f"A finer solve changes the log-likelihood by {error:.1f} nats. Fit with a higher resolution.")
     for key, side in at_bounds(space, best.x).items():
@@ -118,12 +123,3 @@ def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:
 
 def _numerical_error(likelihood: Likelihood, best: Optimum, resolution: float) -> float:
     return abs(climb(likelihood, best.x, FINER * resolution, steps=0).value - best.value)
-
-
-def _disagreement(optima: Sequence[Optimum]) -> list[str]:
-    if len(optima) < 2 or (gap := optima[0].value - optima[1].value) <= DISAGREE:
-        return []
-    return [
-        f"The starts disagree: only one reached this optimum, and the next ended {gap:.1f} nats lower. "
-        "A better one may exist: fit with another seed or more effort."
-    ]

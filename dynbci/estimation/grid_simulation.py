@@ -1,4 +1,4 @@
-"""Simulated trials of a grid observer: its decisions, then motor noise, slips, latency and lapses."""
+"""Simulated trials of a grid observer: its decisions, then slips, latency and lapses."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +58,7 @@ def draw(
 
 def _pressed(intended: Array, task: Task, values: Values, rng: np.random.Generator) -> Array:
     if task.response == "continuous":
-        return intended + values["motor_noise"] * rng.standard_normal(len(intended))
+        return intended
     if slip := values.get("slip"):
         intended = intended + rng.choice([-1, 0, 1], len(intended), p=[slip / 2, 1 - slip, slip / 2])
     return np.take(task.buttons, intended.astype(int), mode="clip")

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from dynbci.estimation.climb import Mapper, Optimum, best_of, climb
+from dynbci.estimation.climb import Mapper, Optimum, best_of, climb, is_apart
 from dynbci.estimation.scout import Scout
 from dynbci.estimation.space import Vector
 
@@ -22,9 +22,11 @@ AGREE = 0.5  # nats
 
 def search(
     scout: Scout, seed: int, resolution: float, given: Sequence[Vector], effort: int, run: Mapper
-) -> list[Optimum]:
-    """The optima found, best first. The best is polished at `resolution` and is no worse than any `given` point."""
+) -> tuple[Optimum, float]:
+    """The best optimum, polished at `resolution` and no worse than any `given` point, and its lead in nats."""
     likelihood, rng = scout.likelihood, np.random.default_rng([seed, 1])
+
+    arrivals: list[Optimum] = []
 
     def finals(points: Iterable[Vector]) -> list[Optimum]:
         return list(run(lambda x: climb(likelihood, x, likelihood.coarse, steps=25, tolerance=0.05), points))
@@ -33,9 +35,17 @@ def search(
         by_niche: dict[Hashable, Optimum] = {}
         for niche, point in sorted(run(scout.audition, points), key=lambda pair: -pair[1].value):
             by_niche.setdefault(niche, point)
-        heats = run(lambda entrant: scout.heat(entrant[1].x, entrant[0]), enumerate(list(by_niche.values())[:entrants]))
+        ranked = enumerate(list(by_niche.values())[:entrants])
+        heats = list(run(lambda entrant: scout.heat(entrant[1].x, entrant[0]), ranked))
         leaders = best_of(heats, finalists, APART)
-        return finals(x for value, x in leaders if value > max(to_beat, leaders[0].value - HOPELESS) - HOPELESS)
+        leaders = [heat for heat in leaders if heat.value > max(to_beat, leaders[0].value - HOPELESS) - HOPELESS]
+        found = finals(x for _, x in leaders)
+        for heat in heats:
+            # A heat that was skipped for being next to a finalist would have ended where that did.
+            arrivals.extend(
+                [end for end, start in zip(found, leaders, strict=True) if not is_apart(heat, start, APART)][:1]
+            )
+        return found
 
     optima = finals(given)
     for attempt in range(effort):
@@ -57,4 +67,5 @@ def search(
     for x in given:
         if climb(likelihood, x, resolution, steps=0).value > best_of(polished, 1)[0].value:
             polished.append(climb(likelihood, x, resolution, run=run))
-    return [best_of(polished, 1)[0], *best_of(optima, len(optima))[1:]]
+    ends = best_of(arrivals, 2)
+    return best_of(polished, 1)[0], ends[0].value - ends[-1].value if ends else 0.0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dynbci.data.task import Task
-from dynbci.errors import InputError
+from dynbci.errors import InputError, look_up
 from dynbci.observers import latencies, location_priors, rules  # noqa: F401 (they register the built-in plug-ins)
 from dynbci.observers.base import Columns, Constraint, Observer
 from dynbci.observers.grid import Array, Grid, Space, World
@@ -33,7 +33,10 @@ class GridObserver(Observer):
     deadline: float = 2.5
     grid: Any = None
     refinement: int = 1
+    unity: str | None = None
     slips: bool = False
+    motor_noise: bool = False
+    cutoffs: bool = False
     bias: bool = False
     warp: bool = False
     latency_shift: bool = False
@@ -45,6 +48,10 @@ class GridObserver(Observer):
         if self.grid is not None:
             object.__setattr__(self, "grid", Grid.of(self.grid))
         self._set_seconds("deadline")
+        if self.unity is not None:
+            look_up("rule for unity judgments:", self.unity, dict.fromkeys(("threshold", "matching")))
+        if self.motor_noise and self.readout.returns != "estimate":
+            raise InputError(f"motor_noise=True needs a readout that gives a location, not {self.readout.name}.")
         if self.refinement not in range(1, 65):
             raise InputError(f"refinement must be a whole number from 1 to 64, not {self.refinement!r}.")
         for option in OPTIONS:
@@ -77,6 +84,11 @@ class GridObserver(Observer):
         return self.samples == 1
 
     @property
+    def matches_unity(self) -> bool:
+        """Whether "same" is said with the probability P(C=1). Unless `unity` says, it is with the readout matching."""
+        return (self.unity or self.readout.structure) == "matching"
+
+    @property
     def options(self) -> list[str]:
         return [option for option in OPTIONS if getattr(self, option, False)]
 
@@ -86,7 +98,7 @@ class GridObserver(Observer):
         name = f"{rule.name}/{self.readout.name}/{self.step:g}s" if rule else f"static/{self.readout.name}"
         defaults = ("lognormal", "gaussian")
         plugins = [plugin.name for plugin in (self.latency, self.prior) if plugin.name not in defaults]
-        return "+".join([name, *plugins, *self.options])
+        return "+".join([name, *plugins, *self.options, *([f"unity_{self.unity}"] if self.unity else [])])
 
     def declared(self, task: Task | None) -> tuple[Parameter, ...]:
         rule = getattr(self, "rule", None)
@@ -107,7 +119,11 @@ class GridObserver(Observer):
         if name in ("p_common", "latency_disparity"):
             return ~np.isnan(conditions["s_a"] + conditions["s_v"]) & (task.timed or name == "p_common")
         if name == "motor_noise":
-            return task.response == "continuous"
+            return task.response == "continuous" or (self.motor_noise and task.response == "buttons")
+        if name == "cutoff":
+            return self.readout.structure == "selection" and task.response != "none"
+        if name == "unity_cutoff":
+            return task.unity and not self.matches_unity
         if name in self.timing_parameters:
             return task.timed
         if name in [parameter.name for parameter in self.readout.declared]:
@@ -127,7 +143,7 @@ class GridObserver(Observer):
     def nests(self, other: Observer) -> bool:
         if not isinstance(other, GridObserver) or not set(other.options) <= set(self.options):
             return False
-        free = [*OPTIONS, "readout", "refinement"]
+        free = [*(option for option, added in OPTIONS.items() if added), "readout", "refinement"]
         if other.is_static and not self.is_static:
             # The uniform latency, and perhaps a user's, changes with the sample duration.
             if self.latency.name not in ("lognormal", "gamma") or "criterion" in self.parameters:
@@ -186,7 +202,7 @@ class GridObserver(Observer):
             criteria = values["criterion"] * np.exp(np.minimum(easier * values.get("urgency", 0.0) * onsets, 30))
         evidence = _samples_in(getattr(self, "stimulus_duration", None) or self.deadline, self.step)
         noise, leak = values.get("stop_noise", 0.0), values.get("leak", 0.0)
-        return Process(world, senses, rule, readout, values, criteria, evidence, noise, leak)
+        return Process(world, senses, rule, readout, values, criteria, evidence, noise, leak, self.matches_unity)
 
     def _set_seconds(self, name: str) -> None:
         object.__setattr__(self, name, Parameter(name, (1, 2), log=True).check(getattr(self, name)))

@@ -22,6 +22,10 @@ OPTIONS = {
     "stop_noise": (Parameter("stop_noise", (0.0, 1.0), (0.002, 0.05), NOT_NEGATIVE, soft_zero=0.002, off=0.0),),
     "urgency": (Parameter("urgency", (0.0, 10.0), (0.05, 1.0), NOT_NEGATIVE, soft_zero=0.2, off=0.0),),
     "slips": (Parameter("slip", (0.0, 0.6), (0.01, 0.1), limits=PROBABILITY, soft_zero=0.02, off=0.0),),
+    "motor_noise": (),  # continuous responses always have its parameter
+    "cutoffs": tuple(
+        Parameter(name, (0.01, 0.99), (0.3, 0.7), PROBABILITY, off=0.5) for name in ("cutoff", "unity_cutoff")
+    ),
     "bias": tuple(Parameter(f"bias_{m}", (-0.5, 0.5), (-0.05, 0.05), off=0.0, unit="location") for m in "av"),
     "warp": (WARP_ALPHA, WARP_POWER),
     "latency_shift": (Parameter("latency_shift", (0.0, 0.8), (0.01, 0.08), NOT_NEGATIVE, off=0.0, unit="time"),),

@@ -34,6 +34,15 @@ class Process:
     evidence_samples: int
     stop_noise: float = 0.0
     leak: float = 0.0
+    matches_unity: bool = False
+
+    @property
+    def cutoffs(self) -> tuple[float | None, float | None]:
+        """The P(C=1) above which the readout, and the unity judgment, take one cause. None: a uniform draw."""
+        return (
+            None if self.readout.structure == "matching" else self.values.get("cutoff", 0.5),
+            None if self.matches_unity else self.values.get("unity_cutoff", 0.5),
+        )
 
     @property
     def samples(self) -> int:

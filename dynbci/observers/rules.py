@@ -26,7 +26,6 @@ _PEAK = Parameter("criterion", (0.0, 1.0), limits=(0.0, np.inf), soft_zero=0.005
 _CERTAINTY = Parameter("criterion", (0.0, 1.0), limits=(0.0, 1.0))
 _CHANGE = Parameter("criterion", (-0.05, 1.0), limits=(-1.0, 1.0), soft_zero=0.002)
 _SIZE_OF_CHANGE = Parameter("criterion", (0.0, 1.0), limits=(0.0, 1.0), soft_zero=0.001)
-_CAUSAL = Parameter("criterion", (0.5, 1.0), limits=(0.0, 1.0))
 
 register(
     Rule(peak, name="map_threshold", criterion=_PEAK),
@@ -35,5 +34,5 @@ register(
     Rule(certainty, name="entropy_change", kind="change", criterion=_CHANGE),
     Rule(peak, name="map_absolute_change", kind="absolute_change", criterion=_SIZE_OF_CHANGE),
     Rule(certainty, name="entropy_absolute_change", kind="absolute_change", criterion=_SIZE_OF_CHANGE),
-    Rule(causal_certainty, name="causal_threshold", criterion=_CAUSAL),
+    Rule(causal_certainty, name="causal_threshold", criterion=_CERTAINTY),
 )
