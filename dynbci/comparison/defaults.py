@@ -16,11 +16,18 @@ PAIRS = (
 )
 DURATIONS = (1, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 
-#: The static sampling observers that face the dynamic ones. The second has the freedom in its latency without which
-#: skewed RTs, or RTs that vary with disparity, would pass for accumulation.
+#: A dynamic observer that always stops at one sample is a static one with its readout and a shifted latency.
+SHIFTED = {"latency_shift": True}
+#: Without this freedom, RTs whose skew or dependence on disparity differs by report would pass for accumulation.
+FREE_LATENCY = SHIFTED | {
+    "latency_disparity": True,
+    "by": {name: ("report",) for name in ("latency_shape", "latency_shift", "latency_disparity")},
+}
+#: The static observers that face the dynamic ones. They have those readouts too, or a readout would decide the matter.
 RIVALS: tuple[dict[str, Any], ...] = (
     {"readout": "sampling"},
-    {"readout": "sampling", "latency_shift": True, "latency_disparity": True},
+    {"readout": "sampling", **FREE_LATENCY},
+    *({"readout": readout, **latency} for readout in ("map", "mean") for latency in (SHIFTED, FREE_LATENCY)),
 )
 
 STATIC_READOUTS = ("mean", "map", "selection", "matching", "fusion", "segregation")
@@ -49,8 +56,8 @@ def default_factors(kind: str, task: Task, deadline: float) -> dict[str, Any]:
 
 def default_rivals(task: Task) -> list[dict[str, Any]]:
     """`RIVALS`, as far as they apply: the sampling readout needs buttons, and a latency needs RTs."""
-    stand_in = {"buttons": {}, "continuous": {"readout": "mean"}, "none": {"readout": "map"}}[task.response]
+    stand_ins = {"buttons": {}, "continuous": {"sampling": "mean"}, "none": {"sampling": "map", "mean": "map"}}
     return [
-        {name: value for name, value in rival.items() if task.timed or not name.startswith("latency")} | stand_in
+        (rival if task.timed else {}) | {"readout": stand_ins[task.response].get(rival["readout"], rival["readout"])}
         for rival in RIVALS
     ]
