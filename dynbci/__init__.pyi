@@ -20,6 +20,7 @@ from .estimation.evidence import bayes_factor as bayes_factor
 from .estimation.evidence import evidence_profile as evidence_profile
 from .estimation.evidence import log_evidence as log_evidence
 from .estimation.fitting import fit as fit
+from .estimation.map_estimate import fit_map as fit_map
 from .estimation.posterior import Posterior as Posterior
 from .estimation.posterior import load_posterior as load_posterior
 from .estimation.posterior import sample_posterior as sample_posterior

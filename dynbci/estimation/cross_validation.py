@@ -12,10 +12,11 @@ from dynbci.estimation import importance
 from dynbci.estimation.importance import LARGEST_K, pareto_smoothed
 from dynbci.estimation.posterior import BUDGET, Posterior, checked_target, proposal_near
 from dynbci.estimation.priors import Array, PriorChoices
-from dynbci.estimation.space import Vector, distinct_rows
+from dynbci.estimation.space import Indices, Vector, distinct_rows
 
 REFIT_ESS = 200
 MOST_REFITS = 20
+LARGEST_INFLUENCE = 0.5  # nats
 BATCHES = 8  # for Monte Carlo errors
 LOO_DRAWS = 2000
 
@@ -39,11 +40,10 @@ class _Refits:
         self.proposal = proposal_near(self.target, posterior.draws(), self.rng)
         self.failed = 0
 
-    def logs(self, x: Array, cells: Array | slice = slice(None)) -> Array:  # type: ignore[assignment]
+    def logs(self, x: Array, cells: Indices) -> Array:
         """Log probabilities as (draw, cell). Repeated draws are solved once."""
         distinct, which = np.unique(x, axis=0, return_inverse=True)
-        with np.errstate(divide="ignore"):
-            return np.log([self.target.probabilities(at)[cells] for at in distinct])[which]
+        return self.target.log_probabilities(distinct)[:, cells][which]
 
     def held_out(self, counts: Vector) -> tuple[Vector, float]:
         """The log predictive probability of the cells with `counts`, given the other trials; and their sum's error."""
@@ -75,9 +75,11 @@ def leave_one_out(posterior: Posterior, priors: PriorChoices, seed: int) -> Scor
         smoothed, shapes = zip(*map(pareto_smoothed, -(one * logs).T), strict=True)
         scores = np.zeros_like(likelihood.counts)
         scores[seen], error = _predictive(logs, np.array(smoothed).T, likelihood.counts[seen])
-        doubtful = np.flatnonzero(np.array(shapes) > LARGEST_K)
+        # The estimate of k is noisy, so a trial that sways its own prediction much is not trusted to it.
+        influence = one * (logsumexp(logs, axis=0) - np.log(len(logs)) - scores[seen])
+        doubtful = np.flatnonzero((np.array(shapes) > LARGEST_K) | (influence > LARGEST_INFLUENCE))
         if len(doubtful) > MOST_REFITS:
-            faults = [f"{len(doubtful)} outcomes have a Pareto k above {LARGEST_K}, too many to refit. Use 'kfold'."]
+            faults = [f"{len(doubtful)} outcomes are too influential to smooth and too many to refit. Use 'kfold'."]
         else:
             for index in doubtful:
                 cell, out = seen[index], np.zeros_like(scores)
@@ -85,7 +87,9 @@ def leave_one_out(posterior: Posterior, priors: PriorChoices, seed: int) -> Scor
                 own, own_error = refits.held_out(out)
                 scores[cell], error = own[cell], np.hypot(error, own_error * likelihood.counts[cell] / one[index])
             faults = refits.faults()
-    return Scores(scores[likelihood.cell_of_trial] * weights(posterior.trials), error, [*posterior.faults, *faults])
+    return Scores(
+        scores[likelihood.cell_of_trial] * weights(posterior.trials), float(error), [*posterior.faults, *faults]
+    )
 
 
 def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) -> Scores:
@@ -97,13 +101,13 @@ def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) ->
     rows, errors = np.zeros(dealt.shape[1]), []
     with threadpool_limits(1):
         for out in dealt:
-            scores, error = refits.held_out(np.bincount(likelihood.cell_of_trial, out))
+            scores, error = refits.held_out(np.bincount(likelihood.cell_of_trial, out).astype(float))
             rows += out * scores[likelihood.cell_of_trial]
             errors.append(error)
     return Scores(rows, float(np.linalg.norm(errors)), refits.faults())
 
 
-def deal(counts: Vector, conditions: Array, folds: int, rng: np.random.Generator) -> Array:
+def deal(counts: Vector, conditions: Indices, folds: int, rng: np.random.Generator) -> Array:
     """Each row's count by fold, as (fold, row). Trials are shuffled within their condition and dealt in turn."""
     pieces = np.ceil(counts).astype(int)
     check_size(4.0 * pieces.sum() + folds * len(counts), "The folds")
@@ -119,7 +123,7 @@ def deal(counts: Vector, conditions: Array, folds: int, rng: np.random.Generator
 def _predictive(logs: Array, log_weights: Array, counts: Vector) -> tuple[Vector, float]:
     """The log of each cell's weighted mean probability, and the error of their total by batches of draws."""
 
-    def mean(part: Array | slice) -> Vector:
+    def mean(part: Indices | slice) -> Vector:
         return logsumexp(logs[part] + log_weights[part], axis=0) - logsumexp(log_weights[part], axis=0)
 
     totals = [counts @ mean(part) for part in np.array_split(np.arange(len(logs)), BATCHES)]

@@ -12,7 +12,7 @@ from dynbci.errors import InputError, look_up
 from dynbci.estimation import importance
 from dynbci.estimation.api import bind, checked_seed
 from dynbci.estimation.cross_validation import k_fold, leave_one_out
-from dynbci.estimation.posterior import BUDGET, LEAST_ESS, Posterior, checked_target, proposal_near, sample_posterior
+from dynbci.estimation.posterior import BUDGET, Posterior, check_counts, checked_target, proposal_near, sample_posterior
 from dynbci.estimation.priors import PriorChoices
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Vector
@@ -127,8 +127,7 @@ def evidence_profile(
     """The log marginal likelihood with one parameter fixed at each of `values` and the others integrated out."""
     check_priors(posterior, priors)
     look_up("free parameter", key, dict.fromkeys([*posterior.priors, *map(base_name, posterior.priors)]))
-    if ess not in range(LEAST_ESS, 10**7):
-        raise InputError(f"ess must be a whole number of at least {LEAST_ESS}, not {ess!r}.")
+    check_counts(ess=ess)
     kept = {name: value for name, value in posterior.model.parameters.items() if base_name(name) != key}
     models = {value: replace(posterior.model, parameters={**kept, key: value}) for value in values}
     rng, draws, rows = np.random.default_rng([checked_seed(seed), 6]), posterior.draws(), {}

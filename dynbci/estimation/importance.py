@@ -20,6 +20,7 @@ Target = Callable[[Array], Array]
 
 LARGEST_K = 0.7
 LARGEST_ERROR = 0.1  # nats
+EMPHASIS = 1.25  # a power of the weights that steers proposals to where draws were too few
 POINTS_PER_DIMENSION = 10  # effective points that a proposal is fitted to, at least
 
 
@@ -120,7 +121,7 @@ def sample(
         left = budget - len(pool.points)
         draws = drawn(max(least, min(len(pool.points) / 3, left)))
         # Go on with this proposal as long as finishing costs little more than adapting has.
-        allowance = max(2 * len(pool.points), 4 * ess)
+        allowance = max(3 * len(pool.points), 4 * ess)
         last = left < max(2 * len(pool.points) / 3, 3 * least)
         while not (done := draws.are_worth(ess) and (enough is None or enough(draws))):
             have = len(draws.points)
@@ -156,7 +157,8 @@ class _Pool:
         needed = POINTS_PER_DIMENSION * max(points.shape[1], 4)
         if len(points) < 2 * needed:
             return None
-        # While a few points carry all the weight, flatten the weights and so move only part of the way.
-        if effective_size(logs) < needed:
-            logs = logs * brentq(lambda power: effective_size(power * logs) - needed, 0, 1, xtol=1e-9)
-        return fit_proposal(points, softmax(logs), rng)
+        power = EMPHASIS
+        if effective_size(power * logs) < needed:
+            # While a few points carry all the weight, flatten the weights and so move only part of the way.
+            power = brentq(lambda power: effective_size(power * logs) - needed, 0, power, xtol=1e-9)
+        return fit_proposal(points, softmax(power * logs), rng)

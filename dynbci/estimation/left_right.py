@@ -1,5 +1,6 @@
 """The likelihood of the sampling observer in left/right tasks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -78,32 +79,37 @@ class LeftRightLikelihood(Likelihood):
             raise InputError(f"A left/right response is -1 or +1, not {responses[stray][0]}. Use read_trials.")
         return {"response": responses}
 
-    def rows(self, params: Values) -> tuple[Array, Vector, Vector]:
-        """The engine's `ROWS`, the lapse rate and the lapse bias, on each condition."""
-        values = np.array([*(params[key] for key in self.space.keys), 0.5])[self._gather]
-        lapse, lapse_bias, alpha, power = values[-4:]
-        return np.concatenate([warp(self._stimuli, self.model.s_max, alpha, power), values[:-4]]), lapse, lapse_bias
+    def rows(self, *params: Values) -> tuple[Array, Vector, Vector]:
+        """The engine's `ROWS`, the lapse rate and the lapse bias: on each condition, for each of `params` in turn."""
+        table = np.array([[*map(each.__getitem__, self.space.keys), 0.5] for each in params])
+        values = table[:, self._gather].swapaxes(0, 1)
+        stimuli = warp(self._stimuli[:, None], self.model.s_max, values[-2], values[-1])
+        return np.concatenate([stimuli, values[:-4]]).reshape(len(ROWS), -1), values[-4].ravel(), values[-3].ravel()
 
-    def p_right(self, params: Values, resolution: float = 1.0) -> Vector:
-        """P("right") on each condition."""
-        rows, lapse, lapse_bias = self.rows(params)
-        return lapse * lapse_bias + (1 - lapse) * np.minimum(p_right(rows, resolution), 1.0)
+    def p_right(self, *params: Values, resolution: float = 1.0) -> Vector:
+        """P("right") in the order of `rows`."""
+        rows, lapse, lapse_bias = self.rows(*params)
+        return lapse * lapse_bias + (1 - lapse) * np.minimum(p_right(np.ascontiguousarray(rows), resolution), 1.0)
 
     def probabilities(self, params: Values, resolution: float = 1.0) -> Vector:
-        right = self.p_right(params, resolution)[self.condition_of_cell]
-        if np.isnan(right).any():
-            return np.zeros_like(right)
-        return np.where(self.cells["response"] > 0, right, 1 - right)
+        return self.batch([params], resolution)[0]
+
+    def batch(self, params: Sequence[Values], resolution: float = 1.0) -> Array:
+        """`probabilities` as (params, cell). One call for many saves about half of the time."""
+        right = self.p_right(*params, resolution=resolution).reshape(len(params), -1)[:, self.condition_of_cell]
+        chances = np.where(self.cells["response"] > 0, right, 1 - right)
+        chances[np.isnan(right).any(axis=1)] = 0
+        return chances
 
     def predict(self, params: Values, resolution: float = 1.0) -> xr.DataArray:
-        right = self.p_right(params, resolution)
+        right = self.p_right(params, resolution=resolution)
         chances = np.column_stack([1 - right, right])
         return xr.DataArray(chances, {"response": [-1.0, 1.0]}, ("condition", "response"), "probability")
 
     def draw(self, params: Values, conditions: Indices, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
         return {"response": np.where(rng.random(len(conditions)) < self.p_right(params)[conditions], 1.0, -1.0)}
 
-    def tallies(self) -> tuple[Vector, Vector]:
+    def tallies(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The "right" responses and the trials of each condition."""
         right = self.counts * (self.cells["response"] > 0)
         return np.bincount(self.condition_of_cell, right), np.bincount(self.condition_of_cell, self.counts)

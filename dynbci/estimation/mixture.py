@@ -7,7 +7,7 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from dynbci.estimation.priors import Array
 
-DF = 10.0
+DF = 6.0
 WIDE_SHARE = 0.05  # of the draws come from a copy of each component that is...
 WIDE = 1.7  # ...this much wider
 EM_STEPS = 15

@@ -35,7 +35,7 @@ KEPT = 1000  # draws per chain
 LARGEST_R_HAT = 1.01
 LEAST_CHAIN_ESS = 400
 LEAST_ESS = 200  # of the importance sample, so that its error can pass
-BUDGET = 200  # evaluations per effective draw asked for
+BUDGET = 400  # evaluations per effective draw asked for
 MAX_FREE = 40
 FAR = 4.0  # prior SDs
 
@@ -166,19 +166,11 @@ def sample_posterior(
     """The posterior of a `Fit`, or of a model and `trials`. A `Posterior` is a head start, such as for other `priors`.
 
     Sampling goes on until the importance sample is worth `ess` independent draws and, with `chains`, until R-hat and
-    the chains' effective sizes pass; or else for `budget` evaluations of the likelihood, 200 x `ess` by default.
+    the chains' effective sizes pass; or else for `budget` evaluations of the likelihood, 400 x `ess` by default.
     The search for modes starts from the fit and from `restarts` other points.
     """
-    if isinstance(start, Observer) == (trials is None) or not isinstance(start, Fit | Posterior | Observer):
-        raise InputError("sample_posterior takes a Fit alone, or a model and its trials.")
-    for name, value, least in (("ess", ess, LEAST_ESS), ("restarts", restarts, 0), ("budget", budget, 1000)):
-        if value is not None and value not in range(least, 10**7):
-            raise InputError(f"{name} must be a whole number from {least} to 10,000,000, not {value!r}.")
-    seed = int(checked_seed(seed))
-    if isinstance(start, Observer):
-        assert trials is not None
-        checked_target(start, trials, priors, 1.0)  # refuses bad priors before the long work
-        start = fit(start, trials, seed, workers=1)
+    check_counts(ess=ess, restarts=restarts, budget=budget)
+    start, seed = checked_start(start, trials, priors, seed), int(seed)
     target = checked_target(start.model, start.trials, priors, start.resolution)
     if not target.size:
         raise InputError("This model has no free parameter, so it has no posterior. Use log_likelihood.")
@@ -191,7 +183,7 @@ def sample_posterior(
         return logs
 
     def mixed(draws: Draws) -> bool:
-        found = np.array([_mixing(values) for values in _chains(draws).transpose(2, 0, 1)])
+        found = np.array([_mixing(chains.values) for chains in _labelled(target, _chains(draws)).values()])
         return bool((found[:, 0] <= LARGEST_R_HAT).all() and (found[:, 1:] >= LEAST_CHAIN_ESS).all())
 
     with threadpool_limits(1), bar:
@@ -219,6 +211,26 @@ def sample_posterior(
         seed=seed,
         resolution=start.resolution,
     )
+
+
+def check_counts(**counts: int | None) -> None:
+    for name, value in counts.items():
+        least = {"ess": LEAST_ESS, "restarts": 0, "budget": 1000}[name]
+        if not (isinstance(value, int | np.integer) and least <= value <= 10**7) and (name, value) != ("budget", None):
+            raise InputError(f"{name} must be a whole number from {least} to 10,000,000, not {value!r}.")
+
+
+def checked_start(
+    start: Fit | Posterior | Observer, trials: xr.Dataset | None, priors: PriorChoices, seed: int
+) -> Fit | Posterior:
+    """`start`, fitted first if it is a model."""
+    checked_seed(seed)
+    if isinstance(start, Fit | Posterior) and trials is None:
+        return start
+    if not isinstance(start, Observer) or trials is None:
+        raise InputError("Give a Fit alone, or a model and its trials.")
+    checked_target(start, trials, priors, 1.0)  # refuses bad priors before the long work
+    return fit(start, trials, seed, workers=1)
 
 
 def checked_target(model: Observer, trials: xr.Dataset, priors: PriorChoices, resolution: float) -> Target:

@@ -11,8 +11,7 @@ from dynbci.errors import InputError
 from dynbci.estimation.api import bind, bind_design
 from dynbci.estimation.left_right import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.posterior import Posterior
-from dynbci.estimation.result import Fit
+from dynbci.estimation.map_estimate import Estimate, best_values
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 
@@ -50,16 +49,17 @@ def observed(model: Observer, trials: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(likelihood.conditions | {"n_right": right, "n_trials": total})[total > 0]
 
 
-def explainable_variance_explained(fit: Fit | Posterior) -> float:
+def explainable_variance_explained(fit: Estimate) -> float:
     """The share of the variance of P("right") between conditions that the model explains, net of binomial noise.
 
     As in Haefner & Cumming (2008), the residual and the total sum of squares each lose what noise alone would give
     them, and the residual's degrees of freedom are charged for the free parameters. So a true model scores about 1,
     and by chance can score more. Conditions weigh by their trials; those with one trial or less are not used, as they
-    give no estimate of the noise. The result is NaN if the data vary no more than noise would. A posterior stands at its MAP.
+    give no estimate of the noise. The result is NaN if the data vary no more than noise would.
+    A posterior stands at its MAP.
     """
     likelihood = left_right(bind(fit.model, fit.trials))
-    params, free = fit.params if isinstance(fit, Fit) else fit.map, len(likelihood.space.free)
+    params, free = best_values(fit), len(likelihood.space.free)
     right, total = likelihood.tallies()
     used = total > 1
     if used.sum() <= max(free, 1):

@@ -8,11 +8,13 @@ from scipy.special import softmax
 
 from dynbci.errors import InputError
 from dynbci.estimation.climb import SMALLEST, Optimum, best_of, climb, log_slopes
+from dynbci.estimation.left_right import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.mixture import Mixture
 from dynbci.estimation.priors import Array, PriorChoices, Priors
 from dynbci.estimation.space import Vector
 
+BATCH = 100
 APART = 0.05  # in search coordinates
 NEGLIGIBLE = 12.0  # nats below the best mode
 
@@ -36,14 +38,19 @@ class Target:
         """The log density at each row of `z`. Other `counts` per cell give the posterior of a part of the trials."""
         counts = self.likelihood.counts if counts is None else counts
         seen = np.flatnonzero(counts)
-        with np.errstate(divide="ignore"):
-            logs = [counts[seen] @ np.log(self.probabilities(x)[seen]) for x in self.priors.coordinates(z)]
+        batches = np.array_split(self.priors.coordinates(z), -(-len(z) // BATCH))
+        logs = np.concatenate([self.log_probabilities(x)[:, seen] @ counts[seen] for x in batches])
         if np.isnan(logs).any():
             raise FloatingPointError("The likelihood is NaN for some parameters that the prior allows.")
-        return np.array(logs) + self.log_prior(z)
+        return logs + self.log_prior(z)
 
-    def probabilities(self, x: Vector) -> Vector:
-        return self.likelihood.probabilities(self.space.params(x), self.resolution)
+    def log_probabilities(self, points: Array) -> Array:
+        """Of every cell, as (point, cell), at `points` in search coordinates."""
+        params = [self.space.params(x) for x in points]
+        with np.errstate(divide="ignore"):
+            if isinstance(self.likelihood, LeftRightLikelihood):
+                return np.log(self.likelihood.batch(params, self.resolution))
+            return np.log([self.likelihood.probabilities(each, self.resolution) for each in params], dtype=float)
 
     def modes(self, given: Iterable[Vector], restarts: int, seed: int) -> list[Optimum]:
         """Local maxima of this density, best first, from the `given` search coordinates and the best other starts."""
@@ -70,7 +77,7 @@ class Target:
         """A first proposal: at each mode, the inverse of the trials' information plus the prior's."""
 
         def logs(x: Vector) -> Vector:
-            return np.log(np.maximum(self.probabilities(x), SMALLEST))
+            return np.maximum(self.log_probabilities(x[None])[0], np.log(SMALLEST))
 
         means = np.clip(self.priors.scores(np.array([mode.x for mode in modes])), -6.5, 6.5)
         roots = []

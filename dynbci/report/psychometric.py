@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from dynbci.data.design import Design
 from dynbci.estimation.api import bind_design
+from dynbci.estimation.map_estimate import Estimate
 from dynbci.estimation.posterior import Posterior
 from dynbci.estimation.psychometric import left_right, observed
-from dynbci.estimation.result import Fit
 from dynbci.observers.base import Observer
 from dynbci.report import style
 
@@ -22,7 +22,7 @@ POINTS = 81
 BAND_DRAWS = 200
 
 
-def plot_psychometric(fit: Fit | Posterior) -> Figure:
+def plot_psychometric(fit: Estimate) -> Figure:
     """P("right") against the tone's position: data with +-1 SE, and the model. A posterior adds its 95% band."""
     data = cued(observed(fit.model, fit.trials))
     names = [name for name in data if name not in ("s_a", "s_v", "n_right", "n_trials", "cue")]
@@ -41,9 +41,9 @@ def plot_marginals(posterior: Posterior) -> Figure:
     figure, axes = style.wrapped_panels(len(posterior.priors), 4, (2.5, 1.9))
     for ax, key in zip(axes, posterior.priors, strict=True):
         chains = posterior.samples[key].values
-        edges = np.linspace(*np.quantile(chains, [0.002, 0.998]), 25) if np.ptp(chains) else 1
+        low, high = np.quantile(chains, [0.002, 0.998])
         for chain in chains:
-            ax.hist(chain, edges, histtype="step", color=CUES["central"], alpha=0.6)  # type: ignore[arg-type]
+            ax.hist(chain, 24, (low, high), histtype="step", color=CUES["central"], alpha=0.6)
         ax.axvline(posterior.map[key], color=style.GREY, linestyle="--", linewidth=1)
         ax.set_yticks([])
         style.title(ax, style.plain(key))
@@ -52,7 +52,7 @@ def plot_marginals(posterior: Posterior) -> Figure:
     return figure
 
 
-def draw_fit(ax: Axes, fit: Fit | Posterior, levels: Mapping[str, Any] | None = None) -> None:
+def draw_fit(ax: Axes, fit: Estimate, levels: Mapping[str, Any] | None = None) -> None:
     """One panel of `plot_psychometric`: the conditions with these `levels` of the model's factors."""
     data = cued(observed(fit.model, fit.trials))
     for name, level in (levels or {}).items():
@@ -86,7 +86,8 @@ def draw_curve(
 ) -> None:
     """The mean curve of `draws` for one of `CUES`, and their 95% band if there are several."""
     chances = curves(model, draws, tones, cue, levels)
-    ax.plot(tones, chances.mean(axis=0), **{"color": CUES[cue], "linewidth": 1.3} | line)
+    line = {"color": CUES[cue], "linewidth": 1.3} | line
+    ax.plot(tones, chances.mean(axis=0), **line)
     if len(draws) > 1:
         ax.fill_between(tones, *np.quantile(chances, [0.025, 0.975], axis=0), color=CUES[cue], alpha=0.18, linewidth=0)
 

@@ -11,16 +11,14 @@ from dynbci.data.task import Task
 from dynbci.data.trials import make_trials
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_seed
+from dynbci.estimation.map_estimate import Estimate, best_values
 from dynbci.estimation.posterior import Posterior
 from dynbci.estimation.psychometric import left_right
-from dynbci.estimation.result import Fit
 from dynbci.observers.base import base_name
 from dynbci.observers.sampling import SamplingObserver
 
 
-def aggregate_trials(
-    results: Iterable[Fit | Posterior], *, seed: int | None = None, bin_width: float = 0.25
-) -> xr.Dataset:
+def aggregate_trials(results: Iterable[Estimate], *, seed: int | None = None, bin_width: float = 0.25) -> xr.Dataset:
     """One participant's worth of fractional counts, freed of each one's warp, perceptual bias, noise and lapses.
 
     Each participant stands at the fitted values, or the MAP, or with `seed` at one random posterior draw.
@@ -30,8 +28,8 @@ def aggregate_trials(
     pooled at their mean location, and only then are counts clipped to what is possible. Fit with `aggregate_model`.
     """
     results = list(results)
-    if not results or not all(isinstance(result, Fit | Posterior) for result in results):
-        raise InputError("aggregate_trials takes a list with one Fit or Posterior per participant.")
+    if not results or not all(isinstance(result, Estimate) for result in results):
+        raise InputError("aggregate_trials takes a list with one Posterior, MapEstimate or Fit per participant.")
     if not 0 < bin_width <= 1:
         raise InputError(f"bin_width is in SDs of the noise and must be above 0 and at most 1, not {bin_width}.")
     if any(result.model != results[0].model for result in results):
@@ -68,16 +66,15 @@ def aggregate_model(model: SamplingObserver) -> SamplingObserver:
     return replace(model, s_max=1.0, parameters=kept | warp)
 
 
-def _aligned(result: Fit | Posterior, rng: np.random.Generator | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _aligned(result: Estimate, rng: np.random.Generator | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One participant's factors and aligned numbers (Eq. 55), per condition."""
     likelihood = left_right(bind(result.model, result.trials))
-    if isinstance(result, Fit):
-        if rng is not None:
+    params = best_values(result)
+    if rng is not None:
+        if not isinstance(result, Posterior):
             raise InputError("seed picks posterior draws, so it needs posteriors, not fits.")
-        params = result.params
-    else:
-        draws = [result.map] if rng is None else result.draws(1000)
-        params = draws[rng.integers(len(draws)) if rng else 0]
+        draws = result.draws(1000)
+        params = draws[rng.integers(len(draws))]
     (s_a, s_v, sigma_a, _, mu_p, sigma_p, *_), lapse, lapse_bias = likelihood.rows(params)
     right, total = likelihood.tallies()
     numbers = {

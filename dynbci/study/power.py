@@ -71,7 +71,7 @@ def power_analysis(
     Each prior applies to the models that have its parameter. The result does not depend on `workers`.
     """
     sizes = list(dict.fromkeys(repeats)) if isinstance(repeats, Iterable) else [repeats]
-    for name, count in (("simulations", simulations), *(("repeats", size) for size in sizes or [None])):
+    for name, count in (("simulations", simulations), *(("repeats", size) for size in sizes or [0])):
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
     if simulations * len(sizes) > MAX_EXPERIMENTS:
@@ -79,7 +79,7 @@ def power_analysis(
     if not threshold >= 1:
         raise InputError(f"threshold is an evidence ratio of at least 1, not {threshold}.")
     criteria = [criteria] if isinstance(criteria, str) else list(dict.fromkeys(criteria))
-    for criterion in criteria or [None]:
+    for criterion in criteria or [""]:
         look_up("criterion", criterion, dict.fromkeys(CRITERIA))
     spaces = [bind_design(each, design).space for each in (model, rival)]
     spaces[0].resolve(params)
