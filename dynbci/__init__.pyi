@@ -49,10 +49,16 @@ from .report.histogram_figures import plot_histogram as plot_histogram
 from .report.html import write_report as write_report
 from .report.participant_figures import plot_errors as plot_errors
 from .report.participant_figures import plot_rt_quantiles as plot_rt_quantiles
+from .report.planning import plan_experiment as plan_experiment
 from .report.posterior_figure import plot_evolving_posterior as plot_evolving_posterior
 from .report.predicted import predict_trials as predict_trials
 from .report.psychometric import plot_marginals as plot_marginals
 from .report.psychometric import plot_psychometric as plot_psychometric
+from .report.recovery import recover as recover
+from .report.recovery_figures import plot_confusion as plot_confusion
+from .report.recovery_figures import plot_information as plot_information
+from .report.recovery_figures import plot_plan as plot_plan
+from .report.recovery_figures import plot_recovery as plot_recovery
 from .report.study import run_study as run_study
 from .report.style import save_figure as save_figure
 from .report.summary_figures import plot_bias as plot_bias
@@ -60,7 +66,10 @@ from .report.summary_figures import plot_rt as plot_rt
 from .report.summary_figures import plot_unity as plot_unity
 from .study.aggregate import aggregate_model as aggregate_model
 from .study.aggregate import aggregate_trials as aggregate_trials
+from .study.planning import Plan as Plan
 from .study.power import power_analysis as power_analysis
+from .study.recovery import Recovery as Recovery
+from .study.recovery import Truth as Truth
 from .study.result import StudyResult as StudyResult
 from .study.result import load_study as load_study
 
