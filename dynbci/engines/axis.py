@@ -5,6 +5,7 @@ and one lattice serves them all. A leak breaks that: then each location gets a b
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,33 +35,58 @@ class Nodes(NamedTuple):
         return Nodes(Cue(self.cue.means[samples], self.cue.precision[samples]), self.weights[samples])
 
 
+class Schedule(NamedTuple):
+    leak: float
+    samples: int
+    evidence_samples: int
+    cell_width: float
+    resolution: float
+
+
 class Axis:
     """The nodes for ascending `locations`, in sensed coordinates.
 
     Rules mostly see a modality through its disparity, which moves by the steps of the `noisiest` one.
     """
 
-    def __init__(self, process: Process, locations: Array, sigma: float, noisiest: float, resolution: float) -> None:
-        self._locations, self._blocked = locations, bool(process.leak)
-        self._precisions = np.array(process.counts[1:])[:, None] / sigma**2
-        schedule, cell = (process.leak, process.samples, process.evidence_samples), process.world.space.cell_width
-        scales = _scales(locations, sigma, noisiest, *schedule, cell, resolution)
-        self._spreads, self._spacings, self._pulls, self._steps, self.sizes = scales
-        self._addresses: dict[int, Array] = {}
+    def __init__(self, locations: tuple[float, ...], sigma: float, noisiest: float, schedule: Schedule) -> None:
+        self._locations, self._blocked = np.array(locations), bool(schedule.leak)
+        scales = _scales(self._locations, sigma, noisiest, *schedule)
+        self._precisions, self._spreads, self._spacings, self._pulls, self._steps, self.sizes = scales
+        self._addresses: dict[tuple[int, int], Array] = {}
+        self._nodes: dict[tuple[int, int, int], Nodes] = {}
+        self._bands: dict[tuple[int, int, int], Band] = {}
 
     def nodes(self, samples: slice, size: int) -> Nodes:
         """`size` nodes at each of `samples`: those that a sample needs, then spare ones."""
-        spacings, spreads = self._spacings[samples], self._spreads[samples]
-        addresses, means, homes = _place(self._locations, spreads, spacings, self._blocked, size)
-        self._addresses.update(enumerate(addresses, samples.start))
-        return Nodes(Cue(means, self._precisions[samples]), weights_on(addresses, homes, spreads / spacings))
+        if (key := (samples.start, samples.stop, size)) not in self._nodes:
+            spacings, spreads = self._spacings[samples], self._spreads[samples]
+            addresses, means, homes = _place(self._locations, spreads, spacings, self._blocked, size)
+            self._addresses |= {(sample, size): at for sample, at in enumerate(addresses, samples.start)}
+            weights = weights_on(addresses, homes, spreads / spacings)
+            self._nodes[key] = Nodes(Cue(means, self._precisions[samples, None]), weights)
+        return self._nodes[key]
 
-    def back(self, sample: int) -> Band:
+    def back(self, sample: int, size: int, size_before: int) -> Band:
         """For each node, the distribution of the mean one sample earlier, over that sample's nodes."""
-        now, before, unit = self._addresses[sample], self._addresses[sample - 1], self._spacings[sample - 1]
-        scale = self._pulls[sample] * self._spacings[sample] / unit
-        blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
-        return band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
+        if (key := (sample, size, size_before)) not in self._bands:
+            now, before = self._addresses[sample, size], self._addresses[sample - 1, size_before]
+            unit = self._spacings[sample - 1]
+            scale = self._pulls[sample] * self._spacings[sample] / unit
+            blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
+            self._bands[key] = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
+        return self._bands[key]
+
+
+_recent_axis = lru_cache(maxsize=16)(Axis)
+
+
+def axis_for(process: Process, locations: tuple[float, ...], sigma: float, noisiest: float, resolution: float) -> Axis:
+    """Both reports have the same axes, and so have most steps of a search. Large ones are not worth keeping."""
+    schedule = Schedule(
+        process.leak, process.samples, process.evidence_samples, process.world.space.cell_width, resolution
+    )
+    return (_recent_axis if len(locations) <= 32 else Axis)(locations, sigma, noisiest, schedule)
 
 
 class AbsentAxis:
@@ -74,7 +100,7 @@ class AbsentAxis:
         zeros = np.zeros((samples.stop - samples.start, 1))
         return Nodes(Cue(zeros, zeros), np.ones((len(zeros), 1, 1), np.float32))
 
-    def back(self, sample: int) -> Band:
+    def back(self, sample: int, size: int, size_before: int) -> Band:
         return self._certain
 
 
@@ -88,14 +114,16 @@ def _scales(
     evidence: int,
     cell: float,
     resolution: float,
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Per sample: the mean's SD, the spacing, the slope and SD of the earlier mean given this one, and the size."""
+) -> tuple[Array, ...]:
+    """Per sample: precision, the mean's SD, spacing, the slope and SD of the earlier mean given this one, and size."""
     spreads, spacings, pulls, steps = np.empty(samples), np.empty(samples), np.ones(samples), np.zeros(samples)
-    sizes = np.empty(samples, np.int64)
+    precisions, sizes = np.empty(samples), np.empty(samples, np.int64)
     keep, count, squares, variance = 1 - leak, 0.0, 0.0, 0.0
     for sample in range(samples):
+        count = keep * count + (sample < evidence)
+        precisions[sample] = count / sigma**2
         if sample < evidence:
-            count, squares, earlier = keep * count + 1, keep**2 * squares + 1, variance
+            squares, earlier = keep**2 * squares + 1, variance
             variance = squares / count**2  # of the mean, per sigma squared
             pulls[sample] = (1 - 1 / count) * earlier / variance  # 1 without a leak
             steps[sample] = sigma * math.sqrt(earlier / variance) / count
@@ -112,7 +140,7 @@ def _scales(
         spreads[sample], spacings[sample] = spread, min(PER_SPREAD * abrupt * spread, wanted) / resolution
         homes = _homes(locations, spacings[sample], leak > 0)
         sizes[sample] = _cover(homes, REACH * spread / spacings[sample], np.empty(0))
-    return spreads, spacings, pulls, steps, sizes
+    return precisions, spreads, spacings, pulls, steps, sizes
 
 
 @kernel

@@ -99,7 +99,8 @@ def _branches(process: Process, stop: Stop, task: Task) -> list[tuple[int, int, 
     if not (by_structure and task.unity) or process.cutoffs[0] == process.cutoffs[1]:
         one = stop.mass * (taken if by_structure else said)
         return [(0, 0, stop.mass - one), (int(by_structure), int(task.unity), one)]
-    both = taken * said if None in process.cutoffs else (taken, said)[np.argmax(process.cutoffs)]
+    to_take, to_say = process.cutoffs
+    both = taken * said if to_take is None or to_say is None else taken if to_take > to_say else said
     shares = {(0, 0): 1 - taken - said + both, (1, 0): taken - both, (0, 1): said - both, (1, 1): both}
     return [(*branch, stop.mass * share) for branch, share in shares.items()]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynbci.engines.axis import AbsentAxis, Axis, Nodes
+from dynbci.engines.axis import AbsentAxis, Axis, Nodes, axis_for
 from dynbci.engines.lattice_belief import LatticeBelief
 from dynbci.engines.stimuli import Stimuli
 from dynbci.engines.survival import Survival
@@ -19,10 +19,10 @@ from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
 
-FINISHED = 2e-5  # share of trials still running at which the pass ends
+FINISHED = 2e-5  # share of trials still running at which the pass ends, at resolution 1
 UNREACHED = 1e-6  # share of trials stopping at a sample below which nothing is read out
 RUN_NODES = 14_000  # nodes in a run of samples: enough to spread Python's overhead, few enough for the cache
-LONGEST_RUN = 8
+LONGEST_RUN = 6
 MAX_NODES = 4_000_000
 
 # Once it has freed one large block, glibc keeps smaller ones instead of handing them back to the system after every
@@ -70,7 +70,7 @@ def stops(process: Process, stimuli: Stimuli, resolution: float) -> Iterator[Sto
         fields = survival.advance(samples, belief)
         shares = lattice.integrate(fields)
         stopping, left = np.abs(shares).max(2).tolist()
-        last = next((index for index, share in enumerate(left) if share < FINISHED), None)
+        last = next((index for index, share in enumerate(left) if share < FINISHED / resolution**5), None)
         if last is not None:
             fields[0, last] += fields[1, last]
             shares[0, last] += shares[1, last]
@@ -93,8 +93,8 @@ def _axes(process: Process, stimuli: Stimuli, resolution: float) -> list[tuple[A
     noisiest = max(sigma for _, sigma in cues)
     found: list[tuple[Axis | AbsentAxis, Array]] = []
     for places, sigma in cues:
-        locations = np.array(sorted(set(places.tolist())))
-        found.append((Axis(process, locations, sigma, noisiest, resolution), locations.searchsorted(places)))
+        locations = tuple(sorted(set(places.tolist())))
+        found.append((axis_for(process, locations, sigma, noisiest, resolution), np.searchsorted(locations, places)))
     return found if len(found) == 2 else [*found, (AbsentAxis(process), np.zeros(len(stimuli), int))]
 
 
@@ -108,7 +108,8 @@ def _runs(process: Process, heights: Array, widths: Array) -> Iterator[tuple[sli
     start = height = width = 0
     while start < process.samples:
         length = min(max(RUN_NODES // int(heights[start] * widths[start]), 1), LONGEST_RUN)
-        samples = slice(start, min(start + length, process.samples))
+        length = math.ceil((left := process.samples - start) / math.ceil(left / length))
+        samples = slice(start, start + length)
         if start < process.evidence_samples:
             height, width = int(heights[samples].max()), int(widths[samples].max())
         yield samples, height, width

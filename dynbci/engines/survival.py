@@ -16,7 +16,8 @@ class Survival:
 
     def __init__(self, process: Process, rows: Axis | AbsentAxis, columns: Axis | AbsentAxis) -> None:
         self.process, self.rows, self.columns = process, rows, columns
-        self.running = self.before = np.empty(0)
+        self.running: Array = np.empty(0)
+        self.before: Array = np.empty(0)
         # Once evidence ends the state is frozen. Ramps of one boundary must then not multiply, so keep the mass
         # at that moment and a single margin that stands for all tests since.
         self.frozen: tuple[Array, Array] | None = None
@@ -32,7 +33,8 @@ class Survival:
             if not sample:
                 arrived = np.ones(belief.shape[1:], np.float32)
             elif sample < process.evidence_samples:
-                bands = (*self.rows.back(sample), *self.columns.back(sample))
+                heights, widths = zip(belief.shape[1:], self.running.shape, strict=True)
+                bands = (*self.rows.back(sample, *heights), *self.columns.back(sample, *widths))
                 arrived = carried(self.running, *bands)
             else:
                 arrived = self.running
@@ -44,7 +46,9 @@ class Survival:
                 fields[0, index], fields[1, index] = arrived - self.running, self.running
         return fields
 
-    def _tested(self, sample: int, now: Array, arrived: Array, bands: tuple[Array, ...] | None) -> Array:
+    def _tested(
+        self, sample: int, now: Array, arrived: Array, bands: tuple[Array, Array, Array, Array] | None
+    ) -> Array:
         process = self.process
         assert process.rule is not None
         kind, criterion, noise = process.rule.kind, float(process.criteria[sample]), process.stop_noise

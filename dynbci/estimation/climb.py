@@ -1,6 +1,7 @@
 """The local search."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import Vector
 
 STEP = 1e-4  # of finite differences, in search coordinates
+STEP_RANGE = (5e-7, 3e-4)
+STEP_IN_ERRORS = 0.02  # in standard errors of one coordinate with the others held
 SMALLEST = 1e-60
 LARGE_COST = 1e6  # SciPy's tolerance is relative; costs near this make it absolute
 
@@ -23,10 +26,28 @@ class Optimum(NamedTuple):
     x: Vector
 
 
-def log_slopes(logs: Callable[[Vector], Vector], x: Vector, at_x: Vector, run: Mapper = map) -> NDArray[np.float64]:
+def log_slopes(
+    logs: Callable[[Vector], Vector], x: Vector, at_x: Vector, run: Mapper = map, steps: Vector | float = STEP
+) -> NDArray[np.float64]:
     """The derivatives (cell, coordinate) of `logs` by forward differences."""
-    steps = np.where(x + STEP <= 1, STEP, -STEP)
-    return (np.column_stack(list(run(logs, x + np.diag(steps)))) - at_x[:, None]) / steps
+    signed = np.where(x + steps <= 1, steps, -steps)
+    return (np.column_stack(list(run(logs, x + np.diag(signed)))) - at_x[:, None]) / signed
+
+
+class Slopes:
+    """`log_slopes` with steps that follow the surface: tiny on a cliff, and elsewhere clear of rounding."""
+
+    def __init__(self, logs: Callable[[Vector], Vector], weights: Vector, run: Mapper) -> None:
+        self.logs, self.weights, self.run = logs, weights, run
+        self.steps: Vector | float = STEP
+
+    def __call__(self, x: Vector, at_x: Vector) -> NDArray[np.float64]:
+        for _ in range(2):
+            slopes, used = log_slopes(self.logs, x, at_x, self.run, self.steps), self.steps
+            self.steps = np.clip(STEP_IN_ERRORS / np.sqrt(self.weights @ slopes**2 + 1), *STEP_RANGE)
+            if np.max(used / self.steps) < 15:
+                break
+        return slopes
 
 
 def climb(
@@ -38,6 +59,7 @@ def climb(
     steps: int = 60,
     tolerance: float = 0.005,
     moving: NDArray[np.bool_] | None = None,
+    difference: float | None = None,
     run: Mapper = map,
 ) -> Optimum:
     """The local optimum from `x`, to `tolerance` nats, in at most `steps` trial steps, along the `moving` coordinates.
@@ -70,8 +92,10 @@ def climb(
             latest[:] = move.copy(), logs(x + move)
         return latest[1]
 
+    slopes = partial(log_slopes, logs, run=run, steps=difference) if difference else Slopes(logs, weights, run)
+
     def jacobian(move: Vector) -> NDArray[np.float64]:
-        return np.exp(logs_at(move))[:, None] * log_slopes(logs, x + move, logs_at(move), run)
+        return np.exp(logs_at(move))[:, None] * slopes(x + move, logs_at(move))
 
     def loss(squares: Vector) -> NDArray[np.float64]:
         costs = 2 * (LARGE_COST + start.value) / len(weights) - weights * np.log(squares)
@@ -86,7 +110,7 @@ def climb(
         loss=loss,
         x_scale=0.1,
         ftol=tolerance / LARGE_COST,
-        xtol=1e-5,
+        xtol=1e-6,
         gtol=1e-6,
         max_nfev=steps,
     )
@@ -94,7 +118,7 @@ def climb(
     return end if end.value > start.value else start
 
 
-def is_apart(one: Optimum, other: Optimum, by: float) -> bool:
+def is_apart(one: Any, other: Any, by: float) -> bool:
     return bool(np.abs(one.x - other.x).max(initial=0) >= by)
 
 

@@ -16,7 +16,7 @@ from dynbci.estimation.space import Indices, Vector
 from dynbci.estimation.timing import Timing
 from dynbci.observers.base import Columns, Observer
 from dynbci.observers.dynamic import GridObserver
-from dynbci.observers.grid import Array
+from dynbci.observers.grid import Array, Space
 from dynbci.observers.process import Process
 
 
@@ -62,8 +62,20 @@ class GridLikelihood(Likelihood):
             )
         return outcomes
 
-    def process(self, group: Group, params: Values) -> Process:
-        return self.model.process(group.values(params), self.task, self.grid)
+    def process(self, group: Group, params: Values, resolution: float = 1.0) -> Process:
+        """A rough solve merges pairs of cells, where that moves no border and posteriors still span a cell."""
+        values, space = group.values(params), self.grid
+        if resolution < 0.5 and self._merged and not self.model.warp and self.model.prior.name == "gaussian":
+            precision = self.model.samples * sum(values.get(name, np.inf) ** -2 for name in ("sigma_a", "sigma_v"))
+            space = self._merged if precision * self._merged.cell_width**2 < 1.5 else space
+        return self.model.process(values, self.task, space)
+
+    @cached_property
+    def _merged(self) -> Space | None:
+        space = self.grid
+        if (space.first_cells % 2).any() or len(space.locations) < 100:
+            return None
+        return Space(space.grid, tuple(space.buttons), space.refinement / 2)
 
     def lapses(self, params: Values) -> Vector:
         """The lapse rate of each condition."""

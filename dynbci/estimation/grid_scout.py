@@ -13,11 +13,11 @@ from itertools import islice
 import numpy as np
 from scipy.stats import qmc
 
-from dynbci.estimation.climb import Optimum, best_of, climb
+from dynbci.estimation.climb import climb
 from dynbci.estimation.grid_likelihood import GridLikelihood
 from dynbci.estimation.guesses import latest_samples, stopping_criteria, with_matched_latency
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.scout import Scout
+from dynbci.estimation.scout import Entry, Scout
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name
 from dynbci.observers.dynamic import STOPPING, DynamicObserver
@@ -39,24 +39,22 @@ def scout_for(likelihood: Likelihood) -> Scout:
 
 class StaticScout(Scout):
     likelihood: GridLikelihood
+    rough = ROUGH
 
     def starts(self, seed: int) -> Iterator[Vector]:
         times = np.ones((len(self.likelihood.group_of_condition), 1))
         for x in islice(self.likelihood.starts(seed), STATIC_STARTS):
             yield with_matched_latency(self.likelihood, x, times)
 
-    def audition(self, x: Vector) -> tuple[Hashable, Optimum]:
+    def niche(self, x: Vector, resolution: float) -> Hashable:
         """The surface is tame. What optima it has differ in how much they fuse, and in which cue leads."""
         params = {base_name(key): value for key, value in self.likelihood.space.params(x).items()}
-        niche = params.get("p_common", 0) > 0.5, params.get("sigma_a", 0) > params.get("sigma_v", 0)
-        return niche, climb(self.likelihood, x, ROUGH, steps=0)
-
-    def heat(self, x: Vector, rank: int) -> Optimum:
-        return climb(self.likelihood, x, ROUGH, steps=10, tolerance=0.2)
+        return params.get("p_common", 0) > 0.5, params.get("sigma_a", 0) > params.get("sigma_v", 0)
 
 
 class DynamicScout(Scout):
     likelihood: GridLikelihood
+    rough = ROUGH
 
     def __init__(self, likelihood: GridLikelihood) -> None:
         super().__init__(likelihood)
@@ -72,13 +70,19 @@ class DynamicScout(Scout):
         yield space.coordinates(space.params(spread[0]) | space.adopt(self.model.embed(static, at_rest), {}))
         trusted = {key: value for key, value in at_rest.items() if base_name(key) not in self.model.timing_parameters}
         rng, latest = np.random.default_rng(seed), latest_samples(self.likelihood)
+        noises = [trusted[key] for name in ("sigma_a", "sigma_v") for key in _keys(trusted, name)]
+        evenly = max(noises) < 3 * min(noises)
         for index, shares in enumerate(qmc.Sobol(2, rng=seed).random(DYNAMIC_STARTS)):
-            samples = 1 + shares * (latest - 1)
-            params = _with_noise_scaled(space.params(spread[index % len(spread)]) | trusted, np.sqrt(samples))
+            # Where the first sample ends most trials, or both reports stop together, optima are narrow.
+            samples = 1 + np.maximum(1.15 * shares - 0.15, 0) * (latest - 1)
+            params = space.params(spread[index % len(spread)]) | trusted
+            if evenly and index % 8 in (1, 2, 3):
+                params, samples = _with_noise_evened(params, rng.uniform(0.6, 1.2)), np.minimum(samples[0], latest)
+            params = _with_noise_scaled(params, np.sqrt(samples))
             x = _jittered(space.coordinates(params), 0.015 if index % 4 else 0.06, rng)
             if index % 4 == 1:
                 # With no causal uncertainty all trials of a report stop together: a narrow kind of optimum.
-                x[[base_name(key) == "p_common" for key in space.free]] = 0.999 if index % 16 == 1 else 0.001
+                x[[base_name(key) == "p_common" for key in space.free]] = 0.999 if index % 16 == 5 else 0.001
             yield self._with_criterion_for(x, samples, rng)
 
     def hops(self, x: Vector, rng: np.random.Generator) -> Iterator[Vector]:
@@ -94,27 +98,33 @@ class DynamicScout(Scout):
             moved = _jittered(space.coordinates(params), 0.003 if index < HOPS // 2 else 0.02, rng)
             yield moved if index < HOPS // 2 else self._with_criterion_for(moved, samples, rng)
 
-    def audition(self, x: Vector) -> tuple[Hashable, Optimum]:
+    def niche(self, x: Vector, resolution: float) -> Hashable:
+        params = self.likelihood.space.params(x)
+        return self._niche(params, self.likelihood.scorer.solve(params, resolution).times)
+
+    def audition(self, x: Vector) -> Entry:
         judge, at = self.likelihood, x
         if self.noisy and self.model.rule.kind == "threshold":
             judge, at = self.noisy, self._made_noisy(x, COOLING[0][0])
         times = judge.scorer.solve(judge.space.params(at), ROUGH).times
         value, at = climb(judge, with_matched_latency(judge, at, times), ROUGH, steps=0)
-        samples = self._mean_samples(times)
-        niche = np.where(samples < 4, samples, 4 + 4 * np.log(samples / 4)).round()
-        certain = [min(p, 1 - p) < 0.005 for key, p in judge.space.params(at).items() if base_name(key) == "p_common"]
-        return (*niche, any(certain) and niche.max() > 1), Optimum(
-            value, self.likelihood.space.coordinates(judge.space.params(at))
-        )
+        params = judge.space.params(at)
+        return Entry(value, self.likelihood.space.coordinates(params), self._niche(params, times))
 
-    def heat(self, x: Vector, rank: int) -> Optimum:
+    def heat(self, x: Vector, rank: int) -> Entry:
         likelihood, noisy = self.likelihood, self.noisy
         for share, steps in COOLING if self.model.rule.kind == "threshold" else LIGHT_COOLING * (rank % 2):
             if noisy:
                 moving = _moving(noisy, "stop_noise")
                 at = climb(noisy, self._made_noisy(x, share), ROUGH, steps=steps, tolerance=0.5, moving=moving).x
                 x = likelihood.space.coordinates(noisy.space.params(at))
-        return climb(likelihood, x, ROUGH, steps=6, tolerance=0.5, moving=_moving(likelihood))
+        return self._climbed(x, ROUGH, steps=6, tolerance=0.5, moving=_moving(likelihood))
+
+    def _niche(self, params: Mapping[str, float], times: Array) -> Hashable:
+        samples = self._mean_samples(times)
+        stops = np.where(samples < 4, samples, 4 + 4 * np.log(samples / 4)).round()
+        certain = any(min(params[key], 1 - params[key]) < 0.005 for key in _keys(params, "p_common"))
+        return (*stops, certain and stops.max() > 1)
 
     def _bound(self, model: DynamicObserver) -> GridLikelihood:
         return GridLikelihood(model, self.likelihood.task, self.likelihood.columns)
@@ -138,8 +148,8 @@ class DynamicScout(Scout):
             parameters={key: value for key, value in model.parameters.items() if base_name(key) not in STOPPING},
         )
         scout = StaticScout(self._bound(static))
-        entrants = best_of((scout.audition(x)[1] for x in scout.starts(seed)), 2)
-        best = best_of((scout.heat(x, 0) for _, x in entrants), 1)[0]
+        entrants = sorted(map(scout.audition, scout.starts(seed)), key=lambda entry: entry.value)[-2:]
+        best = max((scout.heat(entry.x, 0) for entry in entrants), key=lambda entry: entry.value)
         return static, scout.likelihood.space.params(best.x)
 
     def _with_criterion_for(self, x: Vector, samples: Array, rng: np.random.Generator) -> Vector:
@@ -168,6 +178,13 @@ def _moving(likelihood: Likelihood, *held: str) -> Array:
 
 def _jittered(x: Vector, size: float, rng: np.random.Generator) -> Vector:
     return np.clip(x + size * rng.standard_normal(len(x)), 0.001, 0.999)
+
+
+def _with_noise_evened(params: dict[str, float], share: float) -> dict[str, float]:
+    """Every noise level, moved toward their geometric mean."""
+    logs = {key: math.log(params[key]) for name in ("sigma_a", "sigma_v") for key in _keys(params, name)}
+    mean = sum(logs.values()) / len(logs)
+    return params | {key: math.exp(log + min(share, 1) * (mean - log)) for key, log in logs.items()}
 
 
 def _with_noise_scaled(params: dict[str, float], factors: Array) -> dict[str, float]:

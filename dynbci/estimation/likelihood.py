@@ -95,7 +95,7 @@ _received: dict[uuid.UUID, Likelihood] = {}
 
 
 def _bound_once(token: uuid.UUID, kind: type[Likelihood], *arguments: Any) -> Likelihood:
-    _received[token] = _received.pop(token, None) or kind(*arguments)
+    _received[token] = _received.pop(token) if token in _received else kind(*arguments)
     if len(_received) > 3:
         del _received[next(iter(_received))]
     return _received[token]

@@ -138,7 +138,8 @@ class Fit:
         values["model"] = Observer.from_settings(record["model"], plugins)
         values["params"] = {key: record["params"][key] for key in record["order"]}
         values["bounds"] = {key: tuple(record["bounds"][key]) for key in record["order"] if key in record["bounds"]}
-        return cls(**values | {"warnings": tuple(record["warnings"])}, trials=trials)
+        values["warnings"] = tuple(record["warnings"])
+        return cls(**values, trials=trials)
 
     def save(self, path: StrPath, overwrite: bool = False) -> None:
         """Write HDF5 that xarray opens: the parameters at the root, and the groups `trials` and `predictions`."""
@@ -159,7 +160,9 @@ class Fit:
 def load_fit(path: StrPath, plugins: Iterable[Plugin] = ()) -> Fit:
     """A saved fit. It opens whole without a user's `plugins`; they are needed only to compute with its model."""
     tree = read_hdf5(path, "fit")
-    trials, predictions = (restored(tree[group].to_dataset(inherit=False)) for group in ("trials", "predictions"))
+    trials, predictions = (
+        restored(tree.children[group].to_dataset(inherit=False)) for group in ("trials", "predictions")
+    )
     fit = Fit.from_record(json.loads(tree.attrs["settings"]), trials, plugins)
     vars(fit)["predictions"] = next(iter(predictions.values()))
     if "grid" in tree.coords:

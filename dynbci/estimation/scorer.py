@@ -36,7 +36,7 @@ class Scorer:
 
     def _solve_pass(self, index: int, values: tuple[float, ...], resolution: float) -> Solution:
         group = self.likelihood.groups[index]
-        process = self.likelihood.process(group, dict(zip(group.keys.values(), values, strict=True)))
+        process = self.likelihood.process(group, dict(zip(group.keys.values(), values, strict=True)), resolution)
         return self.passes[index].solve(process, resolution)
 
     def solve(self, params: Values, resolution: float) -> Solution:

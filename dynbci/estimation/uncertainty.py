@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynbci.estimation.climb import SMALLEST, STEP, Mapper, log_slopes
+from dynbci.estimation.climb import SMALLEST, STEP, Mapper, Slopes
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import ParameterSpace, Vector
 
@@ -28,7 +28,7 @@ def standard_errors(
     def logs(at: Vector) -> Vector:
         return np.log(np.maximum(likelihood.probabilities(space.params(at), resolution), SMALLEST))
 
-    slopes = log_slopes(logs, x, logs(x), run)[:, inside]
+    slopes = Slopes(logs, likelihood.counts, run)(x, logs(x))[:, inside]
     information = slopes.T @ (likelihood.counts[:, None] * slopes)
     spreads = np.sqrt(np.diag(np.linalg.inv(information + 1e-4 * np.eye(len(inside)))))
     above, below = space.params(x + STEP), space.params(x - STEP)

@@ -42,7 +42,8 @@ class CuePosterior:
         logs = np.empty((len(means), len(world.sensed), means.shape[1]), dtype)
         highest = kernels.highest_logs(logs, world.sensed, world.log_prior, means, precisions)
         kernels.fill_logs(logs, world.sensed, world.log_prior, means, precisions, highest, floor)
-        logs, self._highest = (logs, highest) if cue.means.ndim == 2 else (logs[0], highest[0])
+        self._highest: Array = highest.reshape(cue.means.shape)
+        logs = logs if cue.means.ndim == 2 else logs[0]
         self.weights = np.exp(logs, out=None if keep_logs else logs)
         if keep_logs:
             self.log_weights = logs

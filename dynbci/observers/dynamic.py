@@ -208,7 +208,7 @@ class GridObserver(Observer):
         object.__setattr__(self, name, Parameter(name, (1, 2), log=True).check(getattr(self, name)))
 
     def __repr__(self) -> str:
-        defaults = {item.name: item.default for item in fields(self)} | {"parameters": {}}
+        defaults: dict[str, Any] = {item.name: item.default for item in fields(self)} | {"parameters": {}}
         shown = {name: getattr(value := getattr(self, name), "name", value) for name in defaults}
         always = ("rule", "readout", "sample_duration")
         given = [f"{name}={value!r}" for name, value in shown.items() if name in always or value != defaults[name]]

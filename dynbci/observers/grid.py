@@ -74,9 +74,9 @@ class Grid:
 class Space:
     """A grid with each cell split in `refinement`, and the buttons on it (none for a continuous scale)."""
 
-    def __init__(self, grid: Grid, buttons: tuple[float, ...] = (), refinement: int = 1) -> None:
+    def __init__(self, grid: Grid, buttons: tuple[float, ...] = (), refinement: float = 1) -> None:
         self.grid, self.refinement = grid, refinement
-        fine = Grid(grid.low, grid.high, grid.cells * refinement)
+        fine = Grid(grid.low, grid.high, round(grid.cells * refinement))
         self.locations, self.cell_width = fine.centres, fine.width
         self.buttons = np.array(buttons, float)
         self.borders = (self.buttons[1:] + self.buttons[:-1]) / 2
