@@ -96,7 +96,7 @@ _OPTIONS = {
     ),
     **_option("latency", "lognormal (default), gamma, uniform, or FILE.py:NAME."),
     **_option("prior", "Over locations: gaussian (default), flat, or FILE.py:NAME."),
-    **_option("unity", "The rule for unity judgments.", type=click.Choice(["threshold", "matching"])),
+    **_option("unity_rule", "The rule for unity judgments.", type=click.Choice(["threshold", "matching"])),
     **_option("sample_duration", "[default: 0.3125]", type=float, metavar="SECONDS"),
     **_option("deadline", "Forces a response. [default: the RT window]", type=float, metavar="SECONDS"),
     **_option("stimulus_duration", "No evidence arrives after this.", type=float, metavar="SECONDS"),
@@ -121,7 +121,7 @@ def make_model(given: Mapping[str, Any], task: "Task") -> "Observer":
     from dynbci.observers.grid import Grid
     from dynbci.study.study_file import plugin_loader
 
-    options = dict(given)
+    options = {"unity" if name == "unity_rule" else name: value for name, value in given.items()}
     observer = options.pop("observer", "sampling" if task.response == "side" else "dynamic")
     parameters: dict[str, Any] = {}
     for constraints in (options.pop(name, {}) for name in ("fix", "bound", "tie")):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dynbci.compiled import kernel
+from dynbci.compiled import finite_kernel, kernel
 from dynbci.observers.grid import Array
 
 NARROWEST = 0.8  # the SD, in cells, below which sampling a Gaussian on a lattice aliases
@@ -15,15 +15,18 @@ NEGLIGIBLE = 1e-7
 Band = tuple[Array, Array]
 
 
-@kernel
-def _gaussian(distance: float, variance: float, least: float) -> float:
-    """A Gaussian density. One narrower than `least` is drawn that wide, and Hermite terms take the surplus back."""
-    drawn = max(variance, least)
-    square, surplus = distance * distance / drawn, 0.5 * (1 - variance / drawn)
-    if square > 50:
-        return 0.0
-    correction = 1 - surplus * (square - 1) + 0.5 * surplus * surplus * (square * (square - 6) + 3)
-    return math.exp(-0.5 * square) * correction / math.sqrt(2 * math.pi * drawn)
+@finite_kernel
+def _gaussian(z: np.float32, share: np.float32) -> np.float32:
+    """The density of a Gaussian whose variance is a `share` of 1. It is drawn with 1; Hermite terms correct that."""
+    real = np.float32
+    square, surplus = min(z * z, real(40)), real(0.5) * (real(1) - share)
+    # exp(-square / 2) as the 32nd power of a short series, since Numba does not vectorise exp.
+    y = square * real(-1 / 64)
+    bell = real(1) + y * (real(1) + y * (real(1 / 2) + y * (real(1 / 6) + y * (real(1 / 24) + y * real(1 / 120)))))
+    for _ in range(5):
+        bell *= bell
+    hermite = real(1) + surplus * (real(1) - square + real(0.5) * surplus * (square * (square - real(6)) + real(3)))
+    return bell * hermite * real((2 * math.pi) ** -0.5) if square < real(40) else real(0)
 
 
 @kernel
@@ -31,6 +34,8 @@ def band(nodes: Array, centres: Array, sd: float) -> Band:
     """The weights of N(centre, sd) on ascending `nodes`, all in cells. Nodes are one cell apart but for gaps."""
     taps = min(len(nodes), math.ceil(TAPS_PER_SD * max(sd, 1.0)))
     starts, weights = np.empty(len(centres), np.int64), np.empty((len(centres), taps), np.float32)
+    drawn = max(sd, NARROWEST)
+    share = np.float32((sd / drawn) ** 2)
     for row, centre in enumerate(centres):
         nearest = min(np.searchsorted(nodes, centre), len(nodes) - 1)
         if nearest and centre - nodes[nearest - 1] < nodes[nearest] - centre:
@@ -40,7 +45,7 @@ def band(nodes: Array, centres: Array, sd: float) -> Band:
         start = min(np.searchsorted(nodes, centre - taps / 2), len(nodes) - taps)
         total = 0.0
         for tap in range(taps):
-            weights[row, tap] = _gaussian(nodes[start + tap] - centre, sd * sd, NARROWEST**2)
+            weights[row, tap] = _gaussian(np.float32((nodes[start + tap] - centre) / drawn), share)
             total += weights[row, tap]
         for tap in range(taps):
             weights[row, tap] /= total
@@ -84,26 +89,51 @@ def _flushed(field: Array) -> Array:
     return field
 
 
-@kernel
+@finite_kernel
 def response_densities(
-    mass: Array, estimates: Array, slopes: Array, noise: float, responses: Array, rows: Array, columns: Array
+    mass: Array,
+    estimates: Array,
+    slopes: Array,
+    noise: float,
+    responses: Array,
+    asked: Array,
+    rows: Array,
+    columns: Array,
+    at: Array,
 ) -> Array:
     """For each trial, the sum over nodes of `mass` times the density of its responses around the node's `estimates`.
 
-    `estimates` and their `slopes` per cell are (report, row, column), `responses` is (trial, report) with NaN for one
-    that was not asked, and `rows` and `columns` are each trial's weights on the two axes.
+    `estimates` and their `slopes` per cell are (report, row, column); `responses` and `asked` are (trial, report).
+    `at` holds each trial's row of `rows` and of `columns`, the weights on the two axes.
     """
-    out = np.zeros(len(responses))
+    out, real = np.zeros(len(responses)), np.float32
+    weights, terms = np.zeros(mass.size + 32, real), np.empty(mass.size + 32, real)
+    centres, inverses = np.zeros((len(estimates), len(terms)), real), np.zeros((len(estimates), len(terms)), real)
+    inverse_sds = real(1) / np.maximum(real(NARROWEST) * slopes, real(noise))
+    count = 0
     for trial in range(len(responses)):
-        across = np.flatnonzero(columns[trial])
-        for i in np.flatnonzero(rows[trial]):
-            for j in across:
-                density = float(rows[trial, i] * columns[trial, j] * mass[i, j])
-                for report in range(len(estimates)):
-                    if abs(density) < 1e-9:
-                        density = 0.0
-                    elif not math.isnan(responses[trial, report]):
-                        distance = responses[trial, report] - estimates[report, i, j]
-                        density *= _gaussian(distance, noise * noise, (NARROWEST * slopes[report, i, j]) ** 2)
-                out[trial] += density
+        # Trials come condition by condition, and the nodes within a condition's reach are packed once.
+        if not trial or at[trial, 0] != at[trial - 1, 0] or at[trial, 1] != at[trial - 1, 1]:
+            count, across = 0, np.flatnonzero(columns[at[trial, 1]])
+            for i in np.flatnonzero(rows[at[trial, 0]]):
+                for j in across:
+                    weights[count] = rows[at[trial, 0], i] * columns[at[trial, 1], j] * mass[i, j]
+                    for report in range(len(estimates)):
+                        centres[report, count] = estimates[report, i, j]
+                        inverses[report, count] = inverse_sds[report, i, j]
+                    count += abs(weights[count]) > NEGLIGIBLE
+            weights[count : count + 32] = 0
+            count = 32 * math.ceil(count / 32)
+        for node in range(count):
+            terms[node] = weights[node]
+        for report in range(len(estimates)):
+            if asked[trial, report]:
+                response, centre, inverse = responses[trial, report], centres[report], inverses[report]
+                for node in range(count):
+                    share = real(noise) * inverse[node]
+                    terms[node] *= inverse[node] * _gaussian((response - centre[node]) * inverse[node], share * share)
+        total = real(0)
+        for node in range(count):
+            total += terms[node]
+        out[trial] = total
     return out

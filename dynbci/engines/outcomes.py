@@ -70,6 +70,8 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
         # Two fused reports differ by motor noise alone, a ridge that the lattice must resolve.
         resolution *= np.clip(0.35 * min(sense.sigma for sense in process.senses.values()) / noise, 1, MOST_REFINEMENT)
     times, densities = np.zeros((len(stimuli), process.samples)), np.zeros((len(queries.same), process.samples))
+    centre, asked = np.mean(task.response_range), ~np.isnan(queries.responses)
+    responses = np.nan_to_num(queries.responses - centre).astype(np.float32)
     for stop in stops(process, stimuli, resolution):
         lattice = stop.lattice
         times[:, stop.samples] = stop.share.T
@@ -77,15 +79,16 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
         if task.both:
             reports.append(_other_report(Process.answers, process, stop.belief))
         for common, same, masses in _branches(process, stop, task):
-            asked = queries.same != 1 - same
-            rows = lattice.rows.weights[:, lattice.row_of[queries.conditions[asked]]]
-            columns = lattice.columns.weights[:, lattice.column_of[queries.conditions[asked]]]
+            wanted = np.flatnonzero(queries.same != 1 - same)
+            at = np.column_stack([lattice.row_of, lattice.column_of])[queries.conditions[wanted]]
             for index, mass in enumerate(masses):
-                estimates = _planes(np.array([answers[common][index] for answers in reports]))
+                estimates = _planes(np.array([answers[common][index] for answers in reports]) - centre)
                 slopes = np.array([ramps.slopes(estimate, True) for estimate in estimates])
-                weights = np.ascontiguousarray(rows[index]), np.ascontiguousarray(columns[index])
-                found = response_densities(mass, estimates, slopes, noise, queries.responses[asked], *weights)
-                densities[asked, stop.samples.start + index] += found
+                weights = lattice.rows.weights[index], lattice.columns.weights[index]
+                found = response_densities(
+                    mass, estimates, slopes, noise, responses[wanted], asked[wanted], *weights, at
+                )
+                densities[wanted, stop.samples.start + index] += found
     times = np.maximum(times, 0)
     return Solution(times / times.sum(1, keepdims=True), np.maximum(densities, 0))
 

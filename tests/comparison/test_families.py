@@ -47,7 +47,7 @@ def test_shared_keywords_and_sample_durations_narrow_the_default():
     [
         (Design(locations=LOCATIONS, timed=False), 7, True),
         (Design(locations=LOCATIONS, timed=False, response="continuous"), 6, False),
-        (Design(locations=LOCATIONS, response="continuous"), 27, False),
+        (Design(locations=LOCATIONS, response="continuous"), 30, False),
     ],
 )
 def test_defaults_suit_the_kind_of_response(design, size, sampling):
