@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.gaussians import Band, band, weights_on
+from dynbci.engines.gaussians import band, dense, weights_on
 from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
@@ -35,6 +35,14 @@ class Nodes(NamedTuple):
         return Nodes(Cue(self.cue.means[samples], self.cue.precision[samples]), self.weights[samples])
 
 
+class Step(NamedTuple):
+    """For each node, the distribution of the mean one sample earlier as a band and as a matrix."""
+
+    starts: Array
+    weights: Array
+    matrix: Array
+
+
 class Schedule(NamedTuple):
     leak: float
     samples: int
@@ -55,7 +63,7 @@ class Axis:
         self._precisions, self._spreads, self._spacings, self._pulls, self._steps, self.sizes = scales
         self._addresses: dict[tuple[int, int], Array] = {}
         self._nodes: dict[tuple[int, int, int], Nodes] = {}
-        self._bands: dict[tuple[int, int, int], Band] = {}
+        self._back: dict[tuple[int, int, int], Step] = {}
 
     def nodes(self, samples: slice, size: int) -> Nodes:
         """`size` nodes at each of `samples`: those that a sample needs, then spare ones."""
@@ -67,15 +75,15 @@ class Axis:
             self._nodes[key] = Nodes(Cue(means, self._precisions[samples, None]), weights)
         return self._nodes[key]
 
-    def back(self, sample: int, size: int, size_before: int) -> Band:
-        """For each node, the distribution of the mean one sample earlier, over that sample's nodes."""
-        if (key := (sample, size, size_before)) not in self._bands:
+    def back(self, sample: int, size: int, size_before: int) -> Step:
+        if (key := (sample, size, size_before)) not in self._back:
             now, before = self._addresses[sample, size], self._addresses[sample - 1, size_before]
             unit = self._spacings[sample - 1]
             scale = self._pulls[sample] * self._spacings[sample] / unit
             blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
-            self._bands[key] = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
-        return self._bands[key]
+            earlier = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
+            self._back[key] = Step(*earlier, dense(*earlier, size_before))
+        return self._back[key]
 
 
 _recent_axis = lru_cache(maxsize=16)(Axis)
@@ -94,13 +102,13 @@ class AbsentAxis:
 
     def __init__(self, process: Process) -> None:
         self.sizes = np.ones(process.samples, int)
-        self._certain = np.zeros(1, np.int64), np.ones((1, 1), np.float32)
+        self._certain = Step(np.zeros(1, np.int64), np.ones((1, 1), np.float32), np.ones((1, 1), np.float32))
 
     def nodes(self, samples: slice, size: int) -> Nodes:
         zeros = np.zeros((samples.stop - samples.start, 1))
         return Nodes(Cue(zeros, zeros), np.ones((len(zeros), 1, 1), np.float32))
 
-    def back(self, sample: int, size: int, size_before: int) -> Band:
+    def back(self, sample: int, size: int, size_before: int) -> Step:
         return self._certain
 
 

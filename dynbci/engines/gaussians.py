@@ -59,14 +59,14 @@ def weights_on(nodes: Array, centres: Array, sds: Array) -> Array:
     matrices = np.empty((*centres.shape, nodes.shape[1]), np.float32)
     for sample in range(len(sds)):
         starts, weights = band(nodes[sample], centres[sample], sds[sample])
-        flat, out = _dense(starts, weights, nodes.shape[1]).ravel(), matrices[sample].ravel()
+        flat, out = dense(starts, weights, nodes.shape[1]).ravel(), matrices[sample].ravel()
         for at in range(len(out)):
             out[at] = flat[at]
     return matrices
 
 
 @kernel
-def _dense(starts: Array, weights: Array, size: int) -> Array:
+def dense(starts: Array, weights: Array, size: int) -> Array:
     matrix = np.zeros((len(starts), size), np.float32)
     for row, start in enumerate(starts):
         for tap in range(weights.shape[1]):
@@ -74,14 +74,8 @@ def _dense(starts: Array, weights: Array, size: int) -> Array:
     return matrix
 
 
-def carried(field: Array, row_starts: Array, row_weights: Array, column_starts: Array, column_weights: Array) -> Array:
-    """`field` averaged by a band on each axis."""
-    rows, columns = _dense(row_starts, row_weights, len(field)), _dense(column_starts, column_weights, field.shape[1])
-    return _flushed(rows @ field @ columns.T)
-
-
 @kernel
-def _flushed(field: Array) -> Array:
+def flushed(field: Array) -> Array:
     """Tails that went on shrinking would become subnormal numbers, which are slow."""
     flat = field.ravel()
     for node in range(len(flat)):

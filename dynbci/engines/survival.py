@@ -5,7 +5,7 @@ from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
 from dynbci.engines import ramps
 from dynbci.engines.axis import AbsentAxis, Axis
-from dynbci.engines.gaussians import carried
+from dynbci.engines.gaussians import flushed
 from dynbci.engines.lattice_belief import LatticeBelief
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
@@ -34,8 +34,9 @@ class Survival:
                 arrived = np.ones(belief.shape[1:], np.float32)
             elif sample < process.evidence_samples:
                 heights, widths = zip(belief.shape[1:], self.running.shape, strict=True)
-                bands = (*self.rows.back(sample, *heights), *self.columns.back(sample, *widths))
-                arrived = carried(self.running, *bands)
+                down, across = self.rows.back(sample, *heights), self.columns.back(sample, *widths)
+                bands = down.starts, down.weights, across.starts, across.weights
+                arrived = flushed(down.matrix.dot(self.running).dot(across.matrix.T))
             else:
                 arrived = self.running
             if sample == process.samples - 1:

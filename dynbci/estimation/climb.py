@@ -81,21 +81,26 @@ def climb(
         cells = np.log(np.maximum(likelihood.probabilities(likelihood.space.params(at), resolution), SMALLEST))
         return cells if log_prior is None else np.append(cells, np.maximum(log_prior(at), np.log(SMALLEST)))
 
-    latest = [np.zeros_like(x), logs(x)]
-    weights = np.pad(likelihood.counts, (0, len(latest[1]) - len(likelihood.counts)), constant_values=1)
-    start = Optimum(float(weights @ latest[1]), whole)
-    if not len(x) or not steps:
+    at_start = logs(x)
+    weights = np.pad(likelihood.counts, (0, len(at_start) - len(likelihood.counts)), constant_values=1)
+    start = Optimum(float(weights @ at_start), whole)
+    if not len(x) or steps < 2:
         return start
+    slopes = partial(log_slopes, logs, run=run, steps=difference) if difference else Slopes(logs, weights, run)
+    tried, linearised = [(np.zeros_like(x), at_start)], (-np.inf, np.empty(0))
 
     def logs_at(move: Vector) -> Vector:
-        if not np.array_equal(move, latest[0]):
-            latest[:] = move.copy(), logs(x + move)
-        return latest[1]
-
-    slopes = partial(log_slopes, logs, run=run, steps=difference) if difference else Slopes(logs, weights, run)
+        if not np.array_equal(move, tried[-1][0]):
+            tried.append((move.copy(), logs(x + move)))
+        return tried[-1][1]
 
     def jacobian(move: Vector) -> NDArray[np.float64]:
-        return np.exp(logs_at(move))[:, None] * slopes(x + move, logs_at(move))
+        nonlocal linearised
+        here = logs_at(move)
+        # SciPy asks for one more after its last step, which would be a fifth of a short climb.
+        if len(tried) < steps and weights @ here > linearised[0] + tolerance:
+            linearised = weights @ here, slopes(x + move, here)
+        return np.exp(here)[:, None] * linearised[1]
 
     def loss(squares: Vector) -> NDArray[np.float64]:
         costs = 2 * (LARGE_COST + start.value) / len(weights) - weights * np.log(squares)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
@@ -27,8 +28,10 @@ ROUGH = 0.45  # the resolution of auditions and heats
 STATIC_STARTS, DYNAMIC_STARTS, HOPS = 32, 128, 18
 #: Stopping noise, as a share of the criterion's step from one sample to the next, and the steps climbed with it.
 COOLING = ((0.3, 4), (0.1, 4))
+HASTY: dict[str, Any] = {"tolerance": 0.5, "difference": 1e-4}
 LIGHT_COOLING = ((0.08, 4),)
-SETTLED = ("mu_p", "bias_a", "bias_v", "warp_alpha", "warp_power", "slip")  # by the static fit, as far as heats go
+#: The static fit settles these well enough for heats.
+SETTLED = ("mu_p", "sigma_p", "n_samples", "bias_a", "bias_v", "warp_alpha", "warp_power", "slip")
 
 
 def scout_for(likelihood: Likelihood) -> Scout:
@@ -116,9 +119,9 @@ class DynamicScout(Scout):
         for share, steps in COOLING if self.model.rule.kind == "threshold" else LIGHT_COOLING * (rank % 2):
             if noisy:
                 moving = _moving(noisy, "stop_noise")
-                at = climb(noisy, self._made_noisy(x, share), ROUGH, steps=steps, tolerance=0.5, moving=moving).x
+                at = climb(noisy, self._made_noisy(x, share), ROUGH, steps=steps, moving=moving, **HASTY).x
                 x = likelihood.space.coordinates(noisy.space.params(at))
-        return self._climbed(x, ROUGH, steps=6, tolerance=0.5, moving=_moving(likelihood))
+        return self._climbed(x, ROUGH, steps=6, moving=_moving(likelihood), **HASTY)
 
     def _niche(self, params: Mapping[str, float], times: Array) -> Hashable:
         samples = self._mean_samples(times)
