@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Data, parameters or settings that cannot be used. The message names the cause."""
 
 
+class TooLargeError(InputError):
+    """The request is past a limit on memory."""
+
+
 def look_up(kind: str, name: object, known: Mapping[str, T]) -> T:
     """The entry called `name`, or an error that lists the known names."""
     if not isinstance(name, str) or name not in known:
@@ -22,7 +26,7 @@ def look_up(kind: str, name: object, known: Mapping[str, T]) -> T:
 def check_size(numbers: float, what: str) -> None:
     """Refuse an array that is too large, before it is made."""
     if numbers > MAX_NUMBERS:
-        raise InputError(
+        raise TooLargeError(
             f"{what} would hold {numbers:,.0f} numbers, too many for memory (the limit is {MAX_NUMBERS:,}). "
             "Use fewer trials, conditions, buttons, bins or samples."
         )

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from multiprocessing import parent_process
 
 import numpy as np
 import xarray as xr
@@ -57,9 +58,9 @@ def fit(
     given += [_embedded(likelihood, smaller) for smaller in nested]
     if not (effort or given):
         raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
-    notes = []
-    with threadpool_limits(1), lanes(_workers(likelihood, workers), progress) as run:
-        best, lead = search(scout_for(likelihood), seed, resolution, given, effort, run)
+    scout, notes = scout_for(likelihood), []
+    with threadpool_limits(1), lanes(_workers(likelihood, workers), scout, progress) as run:
+        best, lead = search(scout, seed, resolution, given, effort, run)
         while finer := likelihood.refined(space.params(best.x)):
             likelihood = bind(finer, trials)
             best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
@@ -106,8 +107,10 @@ def fit(
 def _workers(likelihood: Likelihood, workers: int | None) -> int:
     if workers is None:
         # A one-sample fit is over before another process has started, and no search has work for many.
-        slow = not getattr(likelihood.model, "is_static", True)
-        return min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4) if slow else 1
+        # In a process that is itself a worker, the cores are taken.
+        if getattr(likelihood.model, "is_static", True) or parent_process():
+            return 1
+        return min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4)
     if not isinstance(workers, int | np.integer) or workers < 1:
         raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
     return workers

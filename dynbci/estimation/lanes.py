@@ -4,25 +4,31 @@ Threads alone do not help, since a solve is many short calls that each take the 
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pickle import PicklingError
 from queue import SimpleQueue
 from typing import Any
 
+import cloudpickle
 from loky import get_reusable_executor
 from tqdm.auto import tqdm
 
 from dynbci.estimation.climb import Mapper
 
 ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 BATCHES = 16
 
 
 @contextmanager
-def lanes(workers: int, progress: bool) -> Iterator[Mapper]:
-    """Yield an ordered `map` on `workers` cores that counts its steps. Another process joins once it has started."""
+def lanes(workers: int, shared: Any, progress: bool) -> Iterator[Mapper]:
+    """Yield an ordered `map` on `workers` cores that counts its steps.
+
+    Another process joins once it has taken in `shared`, what the jobs refer to. If a plug-in in that cannot travel,
+    this process does all the work, with the same result.
+    """
     free: SimpleQueue[Callable[..., list[Any]]] = SimpleQueue()
     free.put(_each)
     if workers > 1:
@@ -31,8 +37,13 @@ def lanes(workers: int, progress: bool) -> Iterator[Mapper]:
         def elsewhere(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
             return others.submit(_each, function, items).result()
 
-        for _ in range(workers - 1):
-            others.submit(_warm_up).add_done_callback(lambda _: free.put(elsewhere))
+        def join(taken_in: Future[None]) -> None:
+            if not taken_in.exception():
+                free.put(elsewhere)
+
+        with suppress(TypeError, PicklingError):
+            for _ in range(workers - 1):
+                others.submit(_take_in, cloudpickle.dumps(shared)).add_done_callback(join)
 
     def in_a_lane(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         lane = free.get()
@@ -60,5 +71,5 @@ def _each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
     return [function(item) for item in items]
 
 
-def _warm_up() -> None:
-    import dynbci.estimation.fitting  # noqa: F401
+def _take_in(shared: bytes) -> None:
+    cloudpickle.loads(shared)

@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ import dynbci.observers.sampling  # so that Observer.from_settings knows every o
 from dynbci.data.design import Design
 from dynbci.data.task import Task
 from dynbci.data.trials import fingerprint, level_label
+from dynbci.errors import TooLargeError
 from dynbci.estimation.api import bind, predict
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
 from dynbci.observers.base import Observer
@@ -146,7 +148,10 @@ class Fit:
         root = xr.Dataset.from_dataframe(self.table.set_axis(self.table.index.astype(object)))
         root = root.assign({name: getattr(self, name) for name in ("log_likelihood", "aic", "aicc", "bic")})
         root.attrs = {"settings": to_json(self.to_record()), "dynbci_version": dynbci.__version__}
-        groups = {"/": root, "trials": storable(self.trials), "predictions": storable(self.predictions.to_dataset())}
+        groups = {"/": root, "trials": storable(self.trials)}
+        # Predictions past the size limit, as for thousands of conditions with two continuous reports, are left out.
+        with suppress(TooLargeError):
+            groups["predictions"] = storable(self.predictions.to_dataset())
         if isinstance(self.model, GridObserver):
             groups["/"] = root.assign_coords(grid=self.grid)
         write_hdf5(xr.DataTree.from_dict(groups), path, "fit", overwrite)
@@ -160,11 +165,10 @@ class Fit:
 def load_fit(path: StrPath, plugins: Iterable[Plugin] = ()) -> Fit:
     """A saved fit. It opens whole without a user's `plugins`; they are needed only to compute with its model."""
     tree = read_hdf5(path, "fit")
-    trials, predictions = (
-        restored(tree.children[group].to_dataset(inherit=False)) for group in ("trials", "predictions")
-    )
-    fit = Fit.from_record(json.loads(tree.attrs["settings"]), trials, plugins)
-    vars(fit)["predictions"] = next(iter(predictions.values()))
+    groups = {name: restored(group.to_dataset(inherit=False)) for name, group in tree.children.items()}
+    fit = Fit.from_record(json.loads(tree.attrs["settings"]), groups["trials"], plugins)
+    if "predictions" in groups:
+        vars(fit)["predictions"] = next(iter(groups["predictions"].values()))
     if "grid" in tree.coords:
         vars(fit)["grid"] = tree["grid"].values
     return fit

@@ -88,6 +88,10 @@ class ParameterSpace:
             else:
                 given[key] = value
         self._check_keys(given)
+        for key in given.keys() - self.keys:
+            # With a plain name beside it, a mistyped level would go unnoticed.
+            if key != (name := base_name(key)) and name in given and name in self.levels:
+                look_up("level", key, dict.fromkeys(self.levels[name].keys))
         stated = {key: given.get(key, given.get(base_name(key))) for key in self.keys}
         if missing := [key for key in self.free if stated[key] is None]:
             raise InputError(f"No value for {', '.join(missing)}. This model needs: {', '.join(self.free)}.")

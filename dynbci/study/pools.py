@@ -20,12 +20,10 @@ from tqdm import tqdm
 
 import dynbci
 from dynbci.errors import InputError
+from dynbci.estimation.lanes import ONE_THREAD
 
 Call = Callable[[], Any]
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
 DIED = "Its process died, perhaps for lack of memory."
 
 
@@ -148,7 +146,7 @@ def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("Running on a cluster needs Dask: pip install 'dynbci[cluster]'.") from error
+        raise InputError("Running on a cluster needs Dask: pip install 'dask[distributed]'.") from error
     try:
         return Client(scheduler, set_as_default=False)
     except ValueError as error:

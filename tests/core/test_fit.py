@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -154,6 +155,24 @@ def test_plugins_work_in_simulator_solver_fit_and_store(tmp_path):
     assert dynbci.load_fit(tmp_path / "own.h5", plugins=[OWN_RULE, OWN_READOUT]).model == model
 
 
+def test_a_fit_is_saved_even_if_its_predictions_are_too_large(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr("dynbci.errors.MAX_NUMBERS", 1000)
+    replace(fit).save(tmp_path / "fit.h5")
+    monkeypatch.undo()
+    xr.testing.assert_equal(dynbci.load_fit(tmp_path / "fit.h5").predictions, fit.predictions)
+
+
+def test_a_plugin_that_cannot_reach_another_process_is_fitted_here(trials):
+    lock = threading.Lock()
+
+    def guarded(belief):
+        with lock:
+            return belief.mean
+
+    found = dynbci.fit(replace(STATIC, readout=guarded), trials, workers=2)
+    assert found.params == dynbci.fit(STATIC, trials).params
+
+
 def test_a_saved_fit_opens_whole(fit, tmp_path):
     odd = replace(fit, trials=fit.trials.assign({"m/s": fit.trials.s_a * 2}))
     odd.save(path := tmp_path / "fit.h5")
@@ -203,6 +222,7 @@ def test_no_global_random_state_is_touched(trials):
         ({"sigma_x": 1}, "Unknown parameter 'sigma_x'"),
         ({"criterion": None}, "No value for criterion"),
         ({"sigma_a[low]": 1}, "does not vary"),
+        ({"latency_median[a]": 1}, "Unknown level"),
         ({"sigma_p": 0.01, "sigma_v": 0.01}, "prior is too narrow"),
     ],
 )
