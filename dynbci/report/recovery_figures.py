@@ -61,7 +61,7 @@ def plot_plan(plan: Plan) -> Figure:
     """One participant's lead and power against the number of trials."""
     figure, ((lead, power),) = style.panels(1, 2, (3.6, 2.8), sharex=True)
     size = len(plan.conditions)
-    trials = np.geomspace(min(size, 100), max(4 * (plan.trials_needed or 25_000), 4 * size), 200)
+    trials = np.geomspace(min(size, 100), max(4 * (plan.trials_needed or 25_000), 4 * size, 4096), 200)
     (mean, sd), width = plan.advantage(trials), ndtri(0.95)
     lead.fill_between(trials, mean - width * sd, mean + width * sd, color=COLOUR, alpha=0.2, linewidth=0)
     lead.plot(trials, mean, color=COLOUR)
