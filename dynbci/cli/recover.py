@@ -27,7 +27,9 @@ REPEATS = 16
 @click.option("--simulations", type=click.IntRange(1), help="Participants per model.  [default: 20]")
 @click.option("--repeats", type=click.IntRange(1), help=f"Trials per condition.  [default: as stored, else {REPEATS}]")
 @click.option("--confusion/--no-confusion", default=True, help="Fit every model to every simulation.")
-@click.option("--evidence", type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold"]), default="bic")
+@click.option(
+    "--evidence", type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold", "kfold_fit"]), default="bic"
+)
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--effort", type=click.IntRange(1, 100), default=1, help="Multiplies each search.")
 @click.option("--resolution", type=float, default=1.0, help="Higher is slower and more accurate.")

@@ -24,7 +24,7 @@ RESUME = "Finished fits are kept, and the same command resumes."
 @click.option("--by", multiple=True, metavar="PARAMETER=COLUMN[,COLUMN]", help="One value per level; repeatable.")
 @click.option(
     "--evidence",
-    type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold"]),
+    type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold", "kfold_fit"]),
     multiple=True,
     help="What models are compared by; repeatable, and the first leads.  [default: bic]",
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 #: Information criteria, which every fit has, and evidences that take further computation.
 CRITERIA = ("bic", "aic", "aicc")
-COMPUTED = ("marginal", "loo", "kfold")
+COMPUTED = ("marginal", "loo", "kfold", "kfold_fit")
 
 
 def checked_method(method: str) -> str:

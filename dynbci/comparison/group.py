@@ -57,7 +57,7 @@ def compare(
     """Random-effects selection, with `alpha0` prior counts for each model (one number, or one per model).
 
     `log_evidence` is a DataFrame of participants x models, a list of fits, or `{model name: fits}`. Fits are scored
-    by `evidence`: "bic", "aic", "aicc", "marginal", "loo" or "kfold". `levels` maps models to the levels of a factor,
+    by `evidence`: "bic", "aic", "aicc", or a method of `log_evidence`. `levels` maps models to the levels of a factor,
     to compare those: evidence is averaged within each level, and models without a level take no part.
     """
     table, doubts = checked_evidence(log_evidence, evidence, seed, None if levels is None else _present(levels).index)

@@ -87,7 +87,8 @@ def climb(
     if not len(x) or steps < 2:
         return start
     slopes = partial(log_slopes, logs, run=run, steps=difference) if difference else Slopes(logs, weights, run)
-    tried, linearised = [(np.zeros_like(x), at_start)], (-np.inf, np.empty(0))
+    tried = [(np.zeros_like(x), at_start)]
+    linearised: tuple[Any, NDArray[np.float64]] = -np.inf, np.empty(0)
 
     def logs_at(move: Vector) -> Vector:
         if not np.array_equal(move, tried[-1][0]):

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, xlogy
 from threadpoolctl import threadpool_limits
 
 from dynbci.data.trials import weights
 from dynbci.errors import InputError, check_size
 from dynbci.estimation import importance
+from dynbci.estimation.api import bind
+from dynbci.estimation.climb import climb
 from dynbci.estimation.importance import LARGEST_K, pareto_smoothed
+from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.posterior import BUDGET, Posterior, checked_target, proposal_near
 from dynbci.estimation.priors import Array, PriorChoices
+from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Indices, Vector, distinct_rows
 
 REFIT_ESS = 200
@@ -96,8 +100,7 @@ def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) ->
     """Each fold scored by the posterior of the others. Folds depend on the trials and seed, not on the model."""
     refits = _Refits(posterior, priors, seed)
     likelihood = refits.likelihood
-    stimuli = [likelihood.columns[name] for name in ("report", "s_a", "s_v") if name in likelihood.columns]
-    dealt = deal(weights(posterior.trials), distinct_rows(stimuli)[1], folds, np.random.default_rng([seed, 5]))
+    dealt = _folds(likelihood, folds, seed)
     rows, errors = np.zeros(dealt.shape[1]), []
     with threadpool_limits(1):
         for out in dealt:
@@ -105,6 +108,26 @@ def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) ->
             rows += out * scores[likelihood.cell_of_trial]
             errors.append(error)
     return Scores(rows, float(np.linalg.norm(errors)), refits.faults())
+
+
+def k_fold_of_fits(fit: Fit, seed: int, folds: int) -> Scores:
+    """Each fold scored at the maximum-likelihood values of the others, climbed to from the fit of all trials."""
+    likelihood = bind(fit.model, fit.trials)
+    start, counts = likelihood.space.coordinates(fit.params), likelihood.counts
+    rows = np.zeros(len(likelihood.cell_of_trial))
+    with threadpool_limits(1):
+        for out in _folds(likelihood, folds, seed):
+            likelihood.counts = np.maximum(counts - np.bincount(likelihood.cell_of_trial, out), 0)
+            x = climb(likelihood, start, fit.resolution, steps=15, tolerance=0.02).x
+            chances = likelihood.probabilities(likelihood.space.params(x), fit.resolution)
+            rows += xlogy(out, chances[likelihood.cell_of_trial])
+    return Scores(rows, 0.0, [])
+
+
+def _folds(likelihood: Likelihood, folds: int, seed: int) -> Array:
+    columns = likelihood.columns
+    stimuli = distinct_rows([columns[name] for name in ("report", "s_a", "s_v") if name in columns])[1]
+    return deal(columns.get("count", np.ones(len(stimuli))), stimuli, folds, np.random.default_rng([seed, 5]))
 
 
 def deal(counts: Vector, conditions: Indices, folds: int, rng: np.random.Generator) -> Array:

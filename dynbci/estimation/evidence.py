@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 from dynbci.errors import InputError, look_up
 from dynbci.estimation import importance
 from dynbci.estimation.api import bind, checked_seed
-from dynbci.estimation.cross_validation import k_fold, leave_one_out
+from dynbci.estimation.cross_validation import k_fold, k_fold_of_fits, leave_one_out
 from dynbci.estimation.posterior import BUDGET, Posterior, check_counts, checked_target, proposal_near, sample_posterior
 from dynbci.estimation.priors import PriorChoices
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name
 
-METHODS = ("marginal", "loo", "kfold")
+METHODS = ("marginal", "loo", "kfold", "kfold_fit")
 SUBSTANTIAL = math.log(10) / 2
 GRADES = {"decisive": 4 * SUBSTANTIAL, "strong": 2 * SUBSTANTIAL, "substantial": SUBSTANTIAL, "weak": 0.0}
 N_SAMPLES = (1, 2, 3, 5, 10, 20, 50, 100)
@@ -72,16 +72,23 @@ def log_evidence(
     seed: int = 0,
     priors: PriorChoices = None,
     ess: int = 1000,
-    folds: int = 10,
+    folds: int | None = None,
 ) -> Evidence:
     """The log marginal likelihood ("marginal"), or the held-out log probability ("loo" or "kfold").
 
+    "kfold_fit" scores 5 folds, not 10, at maximum-likelihood values. It needs no posterior, and is far quicker.
     A `Posterior` is used as it is, so `priors` must be those that it was sampled with.
     """
     look_up("kind of evidence", method, dict.fromkeys(METHODS))
     seed = int(checked_seed(seed))
+    folds = (5 if method == "kfold_fit" else 10) if folds is None else folds
     if folds not in range(2, 1001):
         raise InputError(f"folds must be a whole number from 2 to 1000, not {folds!r}.")
+    if method == "kfold_fit":
+        if not isinstance(fit, Fit):
+            raise InputError('"kfold_fit" takes a Fit. For a Posterior, use "kfold".')
+        rows = k_fold_of_fits(fit, seed, int(folds)).rows
+        return Evidence(float(rows.sum()), 0.0, True, (), method, fit.fingerprint, rows)
     if isinstance(fit, Fit):
         if not fit.free:
             return Evidence(fit.log_likelihood, 0.0, True, (), method, fit.fingerprint)

@@ -20,6 +20,7 @@ EVIDENCES = {
     "marginal": "marginal likelihood",
     "loo": "leave-one-out",
     "kfold": "k-fold",
+    "kfold_fit": "k-fold by maximum likelihood",
 }
 
 

@@ -68,9 +68,11 @@ def refit(key: str, alone: Fit, higher: Mapping[str, Fit], options: Mapping[str,
     return Job(key, cost(model), partial(_fit, model, alone.trials, _seed(digest(alone.seed)), options))
 
 
-def evidence(key: str, fitted: Fit, method: str, priors: Mapping[str, Any]) -> Job:
+def evidence(key: str, fitted: Fit, method: str, priors: Mapping[str, Any], study_seed: int) -> Job:
     own = priors_of(fitted.model, priors)
-    call = partial(_evidence, replace(fitted), method, _seed(digest(fitted.seed, method)), own or None)
+    # The seed also deals the folds, which must be the same for all of a participant's models.
+    seed = _seed(digest(fitted.fingerprint, study_seed, method))
+    call = partial(_evidence, replace(fitted), method, seed, own or None)
     # A distribution has no stable text, so its quantiles stand for it.
     quantiles = Priors(bind(fitted.model, fitted.trials).space, own).table.to_dict() if own else None
     return Job(digest(method, key, quantiles), EVIDENCE_COST * cost(fitted.model), call)

@@ -59,7 +59,7 @@ def fit_study(
         study = _Study(family, participants, store or Store(), pool, progress)
         study.fit_alone(seed, options)
         study.respect_nesting(options)
-        evidences = {method: study.estimate(method, priors) for method in methods if method in COMPUTED}
+        evidences = {method: study.estimate(method, priors, seed) for method in methods if method in COMPUTED}
     fits = {
         participant: {
             name: study.fits[participant, name] for name in family.models if (participant, name) in study.fits
@@ -141,8 +141,8 @@ class _Study:
             ]
             self.fits[pair] = replace(fit, warnings=(*fit.warnings, *notes))
 
-    def estimate(self, method: str, priors: Mapping[str, Any]) -> dict[str, dict[str, Estimate]]:
-        todo = {pair: jobs.evidence(self.keys[pair], fit, method, priors) for pair, fit in self.fits.items()}
+    def estimate(self, method: str, priors: Mapping[str, Any], seed: int) -> dict[str, dict[str, Estimate]]:
+        todo = {pair: jobs.evidence(self.keys[pair], fit, method, priors, seed) for pair, fit in self.fits.items()}
         found: dict[str, dict[str, Estimate]] = {}
         for (participant, name), record in sorted(self._run(todo, method)):
             found.setdefault(participant, {})[name] = estimate(record)
