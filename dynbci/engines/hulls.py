@@ -75,23 +75,17 @@ def highest_cells(corners: Array, overtaken: Array, tilts: Array, log_a: Array, 
 
 
 @finite_kernel
-def margins(corners: Array, overtaken: Array, tilts: Array, first_cells: Array) -> Array:
-    """By how much each state's tilt exceeds the one at which the highest cell reaches each of `first_cells`.
+def crossings(corners: Array, overtaken: Array, first_cells: Array) -> Array:
+    """The tilt at which the highest cell reaches each of `first_cells`, as (border, sample, column).
 
-    Where the highest cell jumps over buttons, the borders between them share one margin, so none leaks onto them.
+    Where the highest cell jumps over buttons, the borders between them share one crossing, so none leaks onto them.
     """
-    out = np.empty((len(first_cells), *tilts.shape, corners.shape[1]), np.float32)
-    crossings = np.empty((len(first_cells), corners.shape[1]), np.float32)
+    out = np.empty((len(first_cells), *corners.shape[:2]), np.float32)
     for sample in range(len(corners)):
         for column in range(corners.shape[1]):
             edge = np.uint64(0)
             for border in range(len(first_cells)):
                 while corners[sample, column, edge + ONE] < first_cells[border]:
                     edge += ONE
-                crossings[border, column] = min(max(overtaken[sample, column, edge], -1e12), 1e12)
-        for border in range(len(first_cells)):
-            for row in range(tilts.shape[1]):
-                tilt = np.float32(tilts[sample, row])
-                for column in range(corners.shape[1]):
-                    out[border, sample, row, column] = tilt - crossings[border, column]
+                out[border, sample, column] = min(max(overtaken[sample, column, edge], -1e12), 1e12)
     return out

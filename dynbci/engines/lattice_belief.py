@@ -119,9 +119,10 @@ class LatticeBelief(Belief):
         return cells, logs
 
     @property
-    def map_margins(self) -> Array:
-        """For each border between buttons, a margin that is positive where the highest cell lies above it."""
-        return hulls.margins(*self._hulls, self.world.space.first_cells[1:-1])
+    def map_crossings(self) -> tuple[Array, Array]:
+        """The highest cell is above a border where a (sample, row)'s tilt exceeds the (border, sample, column)'s."""
+        corners, overtaken, tilts = self._hulls
+        return tilts.astype(np.float32), hulls.crossings(corners, overtaken, self.world.space.first_cells[1:-1])
 
 
 def _cut(arrays: Any, samples: slice) -> Any:

@@ -51,10 +51,9 @@ def solve_buttons(
         second = _other_report(_choices, process, stop.belief) if task.both else None
         for common, same, mass in _branches(process, stop, task):
             beyond = first[common] if first else np.empty((0, *mass.shape), np.float32)
-            planes = _both(process, beyond, second[common]) if second else ramps.between(beyond)[:, None]
+            planes = _both(process, beyond, second[common]) * mass if second else ramps.between(beyond, mass)[:, None]
             if confidence:
-                mass = mass * np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
-            planes *= mass
+                planes *= np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
             table[:, stop.samples, same] += stop.lattice.integrate(planes).transpose(3, 2, 0, 1)
     # Ramps overshoot a little, so cells that are all but impossible can come out just below zero.
     np.maximum(table, 0, out=table)
@@ -124,7 +123,7 @@ def _other_report(read: Reader, process: Process, belief: LatticeBelief) -> list
 def _choices(process: Process, belief: LatticeBelief) -> list[Array]:
     """For each of the readout's answers, the chance that the choice lies above each border between buttons."""
     if process.readout == MAP and "motor_noise" not in process.values:
-        return [_above(belief.map_margins)]
+        return [ramps.above_crossings(*belief.map_crossings)]
     return [_beyond_borders(process, answer) for answer in process.answers(belief)]
 
 

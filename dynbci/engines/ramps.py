@@ -104,15 +104,36 @@ def above(margins: Array, noise: float, jumps: bool) -> Array:
 
 
 @finite_kernel
-def between(beyond: Array) -> Array:
-    """The chance of each interval, from the chances of lying `beyond` each of its borders."""
+def above_crossings(levels: Array, crossings: Array) -> Array:
+    """`above` for the margins `levels` (sample, row) - `crossings` (plane, sample, column). Levels rise evenly."""
+    planes, samples, width = crossings.shape
+    out = np.empty((planes, samples, levels.shape[1], width), real)
+    inverse = np.empty(width, real)
+    for plane in range(planes):
+        for sample in range(samples):
+            crossing, down = crossings[plane, sample], levels[sample, 1] - levels[sample, 0]
+            across = slopes(crossings[plane, sample : sample + 1], False)[0]
+            for column in range(width):
+                reach = real(SUPPORT) * np.sqrt(down * down + across[column] * across[column])
+                inverse[column] = real(1) / max(reach, real(1e-20))
+            for row, level in enumerate(levels[sample]):
+                for column in range(width):
+                    out[plane, sample, row, column] = _sharp((level - crossing[column]) * inverse[column])
+    return out
+
+
+@finite_kernel
+def between(beyond: Array, mass: Array) -> Array:
+    """The `mass` in each interval, from the chances of lying `beyond` each of its borders."""
     out = np.empty((len(beyond) + 1, *beyond.shape[1:]), real)
-    out[0].fill(1)
+    whole, rest = mass.ravel(), out[-1].ravel()
+    for node in range(len(rest)):
+        rest[node] = whole[node]
     for border in range(len(beyond)):
-        share, below, over = beyond[border].ravel(), out[border].ravel(), out[border + 1].ravel()
+        share, below = beyond[border].ravel(), out[border].ravel()
         for node in range(len(share)):
-            below[node] -= share[node]
-            over[node] = share[node]
+            over = share[node] * whole[node]
+            below[node], rest[node] = rest[node] - over, over
     return out
 
 

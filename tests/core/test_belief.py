@@ -73,7 +73,8 @@ def test_lattice_equals_paired_states(sigma_a, sigma_v, p_common, sigma_p):
             getattr(lattice, name).ravel(), getattr(paired, name).ravel(), atol=2e-3, err_msg=name
         )
     chosen = np.abs(paired.map[:, None] - paired.buttons).argmin(1)
-    np.testing.assert_array_equal((lattice.map_margins > 0).sum(0).ravel(), chosen)
+    tilts, crossings = lattice.map_crossings
+    np.testing.assert_array_equal((tilts[..., None] > crossings[:, :, None]).sum(0).ravel(), chosen)
 
 
 @pytest.mark.parametrize("n_samples", [1, 2.6, 30, 1e4])
