@@ -11,10 +11,10 @@ from dynbci.estimation.evidence import SUBSTANTIAL
 from dynbci.estimation.psychometric import observed
 from dynbci.files import write_csv
 from dynbci.report import style
-from dynbci.report.psychometric import curves, markers
+from dynbci.report.psychometric import CUES, markers, p_right
 from dynbci.study.pools import open_pool
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73")
+COLOURS = ("#3B2A80", "#009E73")
 
 
 def run_all(calls, workers):
@@ -59,7 +59,7 @@ def draw_factors(ax, factors, what):
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     ax.axhline(SUBSTANTIAL / np.log(10), color=style.GREY, linewidth=0.8, linestyle=":")
     ax.set(xlabel=what, ylabel="log10 Bayes factor")
-    ax.locator_params("x", integer=True)
+    ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.legend(fontsize=7)
 
 
@@ -74,25 +74,30 @@ def draw_profiles(ax, profiles, by, colour="black", label=None):
 
 
 def draw_aggregate(top, bottom, posterior, levels=None):
-    """Both curves of an aggregate observer, and their difference."""
+    """Both curves of an aggregate observer, and their difference. Data and model are pooled in the same bins."""
     data = observed(posterior.model, posterior.trials)
     for name, level in (levels or {}).items():
         data = data[data[name] == level]
     reach = np.quantile(np.repeat(data["s_a"].abs(), data["n_trials"].round().astype(int)), 0.95)
-    tones, edges, draws = np.linspace(-reach, reach, 81), np.linspace(-reach, reach, 11), posterior.draws(200)
+    data, edges, draws = data[data["s_a"].abs() < reach], np.linspace(-reach, reach, 11), posterior.draws(100)
     points, lines = {}, {}
-    for cue, rows, colour in zip(("central", "matched"), (data["s_v"] == 0, data["s_v"] > 0), COLOURS, strict=False):
-        points[cue] = markers(data[rows & (data["s_a"].abs() < reach)], edges)
-        lines[cue] = curves(posterior.model, draws, tones, cue, levels)
+    for cue, rows in (("central", data[data["s_v"] == 0]), ("matched", data[data["s_v"] > 0])):
+        chances = p_right(posterior.model, draws, rows.drop(columns=["n_right", "n_trials"]))
+        points[cue] = markers(rows, edges)
+        lines[cue] = pd.concat(
+            [markers(rows.assign(n_right=p * rows["n_trials"]), edges)["p"] for p in chances], axis=1, ignore_index=True
+        )
         if top:
-            top.errorbar(*points[cue].T.values, fmt="o", color=colour, markersize=3.5)
-            top.plot(tones, lines[cue].mean(axis=0), color=colour, label=cue)
+            top.errorbar(*points[cue].T.values, fmt="o", color=CUES[cue], markersize=3.5)
+            top.plot(points[cue]["s_a"], lines[cue].mean(axis=1), color=CUES[cue], label=cue)
             top.set(xlabel="Aligned tone position", ylabel='P("right")')
             top.legend(fontsize=7)
     central, matched = points["central"].align(points["matched"], join="inner")
-    error, gain = np.hypot(central["error"], matched["error"]), lines["matched"] - lines["central"]
+    error, gain = np.hypot(central["error"], matched["error"]), (lines["matched"] - lines["central"]).dropna()
     bottom.errorbar(central["s_a"], matched["p"] - central["p"], error, fmt="o", color="black", markersize=3.5)
-    bottom.plot(tones, gain.mean(axis=0), color="black")
-    bottom.fill_between(tones, *np.quantile(gain, [0.16, 0.84], axis=0), color="black", alpha=0.15, linewidth=0)
+    bottom.plot(central["s_a"], gain.mean(axis=1), color="black")
+    bottom.fill_between(
+        central["s_a"], *np.quantile(gain, [0.16, 0.84], axis=1), color="black", alpha=0.15, linewidth=0
+    )
     bottom.axhline(0, color=style.GREY, linestyle=":")
     bottom.set(xlabel="Aligned tone position", ylabel="Matched minus central")

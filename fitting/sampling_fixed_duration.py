@@ -89,9 +89,11 @@ def figure_4b(posteriors, factors):
     against = -perceptual * medians["categorical_bias"]
     figure, axes = style.panels(1, 4, sharey=True)
     scores = {"Perceptual bias": perceptual.abs(), "Categorical bias": categorical, "Compensatory biases": against}
-    for ax, (label, score) in zip(axes[0], (scores | {"Approximate inference": factors["exact"]}).items(), strict=True):
-        draw_fit(ax, posteriors[score.idxmax()]["approximate"])
-        style.title(ax, f"{label}: observer {style.plain(score.idxmax())}")
+    scores, shown = scores | {"Approximate inference": factors["exact"]}, []
+    for ax, (label, score) in reversed(list(zip(axes[0], scores.items(), strict=True))):
+        shown.append(score.drop(shown if len(shown) < len(score) else []).idxmax())
+        draw_fit(ax, posteriors[shown[-1]]["approximate"])
+        style.title(ax, f"{label}: observer {style.plain(shown[-1])}")
     style.legend(figure, {cue: CUES[cue] for cue in ("central", "matched")})
     style.axis_labels(figure, "Tone position (deg)", 'P("right")')
     return figure
@@ -154,7 +156,7 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--alignments", type=int, default=5, help="aggregate observers, each from a posterior draw")
+    parser.add_argument("--alignments", type=int, default=4, help="aggregate observers, each from a posterior draw")
     parser.add_argument("--sensitivity", action="store_true", help="repeat the evidences under other priors")
     parser.add_argument("--overwrite", action="store_true", help="replace the tables and figures of an earlier run")
     args = parser.parse_args()
@@ -173,6 +175,11 @@ def main():
     models = {name: dynbci.aggregate_model(model) for name, model in MODELS.items()}
     group, group_evidences, group_profiles, group_factors = run(pooled, models, False, ess=300, chains=False)
 
+    # A control for circularity: the same comparison after aligning by the model that it speaks against.
+    control = dynbci.aggregate_trials([each["exact"] for each in posteriors.values()], seed=args.seed)
+    sample = partial(common.cached_posterior, args.out, trials=control, seed=args.seed, ess=200, chains=False)
+    pair = common.run_all([partial(sample, name, models[name]) for name in ("approximate", "exact")], args.workers)
+
     tables = {"evidences": evidences, "profiles": profiles, "counts": counts(evidences).reset_index()}
     for name, table in (tables | {"aggregate": group_evidences, "aggregate-profiles": group_profiles}).items():
         write_csv(table, args.out / f"{name}.csv", args.overwrite)
@@ -187,7 +194,9 @@ def main():
     print(f"{sum(each.reliable for each in everyone)} of {len(everyone)} posteriors passed every diagnostic.")
     print(counts(evidences).to_string())
     print("Aggregate observer, log Bayes factor of approximate inference:", group_factors.round(1), sep="\n")
-    print(group_profiles.pivot(index="observer", columns="n_samples", values="log_evidence").round(1))
+    print("Against exact inference, when aligned by the exact model:", dynbci.bayes_factor(*pair))
+    sound = group_profiles[group_profiles["reliable"]]
+    print(sound.pivot(index="observer", columns="n_samples", values="log_evidence").round(1))
 
 
 if __name__ == "__main__":

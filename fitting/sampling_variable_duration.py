@@ -53,7 +53,7 @@ def draw_samples(ax, posterior):
         counts = np.histogram(posterior.samples[f"n_samples[{level_label(duration)}]"], edges)[0]
         ax.stairs(counts / counts.mean(), edges, baseline=None, color=f"C{index}", label=f"{duration:g} s")
     ax.set(xscale="log", xlabel="n_samples", ylabel="Relative marginal likelihood", ylim=(0, None))
-    ax.legend(fontsize=7)
+    ax.legend(fontsize=7, title="UNRELIABLE" if posterior.evidence_faults else None)
 
 
 def draw_by_duration(ax, values, label):
@@ -75,7 +75,8 @@ def figure_7(posterior, factors, group):
     central = dynbci.Design(conditions={"s_a": [1], "s_v": [0]}, factors={"duration": list(SIGMA_A)}, response="side")
     tables = [dynbci.psychometric(each.model, each.params, central).set_index("duration") for each in group]
     shares, thresholds = (
-        pd.concat([at[name] for at in tables], axis=1) for name in ("approximation_share", "empirical_threshold")
+        pd.concat([at[name] for at in tables], axis=1, ignore_index=True)
+        for name in ("approximation_share", "empirical_threshold")
     )
     draw_by_duration(noise, thresholds * (1 - shares), "sigma_a (MAP)")
     draw_by_duration(share, shares, "Threshold due to approximation")
@@ -105,7 +106,8 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--observers", type=int, default=10, help="how many to simulate")
+    parser.add_argument("--observers", type=int, default=6, help="how many to simulate")
+    parser.add_argument("--budget", type=int, default=200_000, help="likelihood evaluations per posterior, at most")
     parser.add_argument("--overwrite", action="store_true", help="replace the tables and figures of an earlier run")
     args = parser.parse_args()
     refuse_existing(args.out / "evidences.csv", args.overwrite)
@@ -115,8 +117,8 @@ def main():
     pooled = dynbci.aggregate_trials(group, bin_width=0.5)
     jobs = {("real", name): (model, real) for name, model in MODELS.items()}
     jobs |= {("simulated", name): (dynbci.aggregate_model(model), pooled) for name, model in MODELS.items()}
-    sample = partial(common.cached_posterior, args.out, seed=args.seed, ess=200, budget=100_000, chains=False)
-    calls = [partial(sample, name, *job) for (_, name), job in jobs.items()]
+    sample = partial(common.cached_posterior, args.out, seed=args.seed, ess=200, budget=args.budget, chains=False)
+    calls = [partial(sample, f"{name}-{args.budget}", *job) for (_, name), job in jobs.items()]
     posteriors = dict(zip(jobs, common.run_all(calls, args.workers), strict=True))
     evidences = pd.DataFrame(
         {"observer": who, "model": name, **common.evidence_row(posterior)}

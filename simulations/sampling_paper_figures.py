@@ -2,7 +2,7 @@
 
     python simulations/sampling_paper_figures.py --out figures
 
-The power analysis takes a few minutes; `--simulations 0` leaves it out.
+The power analysis takes about two core-minutes; `--simulations 0` leaves it out.
 """
 
 import argparse
@@ -132,6 +132,8 @@ def figure_3(table):
             shown = {"linestyle": style.model_line(index), "color": "black", "marker": "os"[index], "elinewidth": 0.6}
             ax.errorbar(rows["trials"] * 1.06**index, rows["power"], spread, label=effect, **shown)
         ax.set(xscale="log", xlabel="Trials", ylabel="P(substantial evidence), 95% interval", ylim=(-0.03, 1.03))
+        ax.set_xticks(table["trials"].unique(), table["trials"].unique())
+        ax.minorticks_off()
         ax.legend(fontsize=7)
         style.title(ax, text)
     return figure

@@ -34,7 +34,8 @@ class SideSpace(ParameterSpace):
         return bias + ndtr(position), (bias == 0) | ((-ndtr(position) < bias) & (bias < ndtr(-position)))
 
     def allows(self, params: Values) -> bool:
-        return bool(self.side_prior(params)[1].all())
+        unbiased = not any(params[key] for key in self.levels["categorical_bias"].keys)
+        return unbiased or bool(self.side_prior(params)[1].all())
 
     def resolve(self, params: Params) -> dict[str, float]:
         values = super().resolve(params)

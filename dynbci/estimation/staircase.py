@@ -26,22 +26,26 @@ def simulate_staircases(
     *,
     factors: Mapping[str, Sequence[Any]] | None = None,
     start: float = 10.0,
+    headroom: int = 0,
     step: float = 2 ** (1 / 3),
     steps_up: int = 3,
     participant: str = "simulated",
 ) -> xr.Dataset:
     """One track per `condition` (central or matched) and level of `factors`, in a new random order each round.
 
-    The tone's side is random. Its eccentricity begins at `start` and never exceeds it. A correct response divides it
-    by `step`, at most 63 times in all, and an error undoes `steps_up` such steps. By default an error doubles it.
+    The tone's side is random. Its eccentricity begins at `start`. A correct response divides it by `step`, and an
+    error undoes `steps_up` such steps, which by default doubles it. A track stays between `headroom` steps above
+    `start` and 63 steps below that.
     """
     for name, count in (("trials_per_track", trials_per_track), ("steps_up", steps_up)):
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
+    if headroom not in range(RUNGS):
+        raise InputError(f"headroom must be a whole number of steps from 0 to {RUNGS - 1}, not {headroom!r}.")
     start = Parameter("start", (1, 2), log=True).check(start)
     step = Parameter("step", (2, 3), limits=(1.001, 100)).check(step)
     # Rows run over the cue, then the side, then the rung; Design appends the factors.
-    tones = np.outer([-1, 1], start / step ** np.arange(RUNGS)).ravel()
+    tones = np.outer([-1, 1], start / step ** (np.arange(RUNGS) - headroom)).ravel()
     ladder = {
         "s_a": np.tile(tones, 2),
         "s_v": np.append(np.zeros_like(tones), np.abs(tones)),
@@ -52,7 +56,7 @@ def simulate_staircases(
     right = likelihood.p_right(likelihood.space.resolve(params))[likelihood.condition_of_trial]
     row_of = np.arange(len(design)).reshape(2, 2, RUNGS, -1).transpose(0, 3, 1, 2).reshape(-1, 2, RUNGS)
     check_size(8.0 * trials_per_track * len(row_of), "The simulated trials")
-    rng, rungs = np.random.default_rng(checked_seed(seed)), np.zeros(len(row_of), int)
+    rng, rungs = np.random.default_rng(checked_seed(seed)), np.full(len(row_of), int(headroom))
     rows, said_right = np.empty((2, trials_per_track, len(row_of)), int)
     for turn in range(trials_per_track):
         tracks, sides = rng.permutation(len(row_of)), rng.integers(2, size=len(row_of))

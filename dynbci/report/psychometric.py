@@ -67,7 +67,7 @@ def draw_fit(ax: Axes, fit: Estimate, levels: Mapping[str, Any] | None = None) -
         split = {column for columns in (fit.model.by or {}).values() for column in columns}
         if cue == "other pair" or split & {"s_a", "s_v"}:
             at = rows.drop(columns=["n_right", "n_trials", "cue"])
-            mean = _p_right(fit.model, draws, at).mean(axis=0)
+            mean = p_right(fit.model, draws, at).mean(axis=0)
             expected = markers(rows.assign(n_right=mean * rows["n_trials"]))
             ax.plot(expected["s_a"], expected["p"], color=CUES[cue])
         else:
@@ -97,7 +97,7 @@ def curves(
 ) -> np.ndarray:
     """P("right") as (draw, tone)."""
     s_v = {"no visual cue": np.nan, "central": 0.0, "matched": np.abs(tones)}[cue]
-    return _p_right(model, draws, pd.DataFrame({"s_a": tones, "s_v": s_v, **(levels or {})}))
+    return p_right(model, draws, pd.DataFrame({"s_a": tones, "s_v": s_v, **(levels or {})}))
 
 
 def cued(data: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +120,8 @@ def markers(rows: pd.DataFrame, edges: Any = None) -> pd.DataFrame:
     return pd.DataFrame({"s_a": sums["place"] / total, "p": sums["n_right"] / total, "error": error})
 
 
-def _p_right(model: Observer, draws: Sequence[Mapping[str, float]], conditions: pd.DataFrame) -> np.ndarray:
+def p_right(model: Observer, draws: Sequence[Mapping[str, float]], conditions: pd.DataFrame) -> np.ndarray:
+    """P("right") as (draw, condition)."""
     likelihood = left_right(bind_design(model, Design(conditions=conditions, response="side")))
     chances = [likelihood.p_right(likelihood.space.resolve(draw)) for draw in draws]
     return np.array(chances)[:, likelihood.condition_of_trial]

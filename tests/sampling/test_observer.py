@@ -103,13 +103,15 @@ def test_a_saved_fit_opens_in_a_new_process(tmp_path):
 
 
 def test_staircases_follow_their_rule_and_settle_at_three_quarters_correct():
-    frame = dynbci.simulate_staircases(MODEL, PARAMS, 600, 3, factors={"duration": [0.1, 1.0]}).to_dataframe()
+    frame = dynbci.simulate_staircases(
+        MODEL, PARAMS, 600, 3, headroom=3, factors={"duration": [0.1, 1.0]}
+    ).to_dataframe()
     frame["correct"] = frame["response"] == np.sign(frame["s_a"])
     tracks = frame.groupby(["condition", "duration"])
     assert list(tracks.size()) == [600] * 4
     for (condition, _), track in tracks:
         size = track["s_a"].abs().values
-        moved = np.minimum(np.where(track["correct"], size / 2 ** (1 / 3), 2 * size), 10)
+        moved = np.minimum(np.where(track["correct"], size / 2 ** (1 / 3), 2 * size), 20)
         assert size == pytest.approx([10, *moved[:-1]])
         assert track["s_v"].values == pytest.approx(size * (condition == "matched"))
     assert frame.query("condition == 'matched'")["correct"].mean() == pytest.approx(0.75, abs=0.02)
