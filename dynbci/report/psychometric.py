@@ -43,7 +43,7 @@ def plot_marginals(posterior: Posterior) -> Figure:
         chains = posterior.samples[key].values
         low, high = np.quantile(chains, [0.002, 0.998])
         for chain in chains:
-            ax.hist(chain, 24, (low, high), histtype="step", color=CUES["central"], alpha=0.6)
+            ax.hist(chain, 24, range=(low, high), histtype="step", color=CUES["central"], alpha=0.6)
         ax.axvline(posterior.map[key], color=style.GREY, linestyle="--", linewidth=1)
         ax.set_yticks([])
         style.title(ax, style.plain(key))
@@ -86,8 +86,8 @@ def draw_curve(
 ) -> None:
     """The mean curve of `draws` for one of `CUES`, and their 95% band if there are several."""
     chances = curves(model, draws, tones, cue, levels)
-    line = {"color": CUES[cue], "linewidth": 1.3} | line
-    ax.plot(tones, chances.mean(axis=0), **line)
+    line.setdefault("color", CUES[cue])
+    ax.plot(tones, chances.mean(axis=0), linewidth=1.3, **line)
     if len(draws) > 1:
         ax.fill_between(tones, *np.quantile(chances, [0.025, 0.975], axis=0), color=CUES[cue], alpha=0.18, linewidth=0)
 
