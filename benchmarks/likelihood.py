@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import dynbci
 from dynbci.estimation.api import bind_design
-from dynbci.estimation.guesses import stopping_criteria
+from dynbci.estimation.search.guesses import stopping_criteria
 from dynbci.report.example_values import EXAMPLE, PAPER_LOCATIONS
 
 DESIGN = dynbci.Design(locations=PAPER_LOCATIONS)

@@ -7,8 +7,8 @@ import pandas as pd
 
 import dynbci
 from dynbci.data.trials import fingerprint
-from dynbci.estimation.evidence import SUBSTANTIAL
-from dynbci.estimation.psychometric import observed
+from dynbci.estimation.bayes.evidence import SUBSTANTIAL
+from dynbci.estimation.left_right.psychometric import observed
 from dynbci.files import write_csv
 from dynbci.report import style
 from dynbci.report.psychometric import CUES, markers, p_right

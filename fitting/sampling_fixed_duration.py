@@ -16,7 +16,7 @@ import sampling_common as common
 from scipy.io import loadmat
 
 import dynbci
-from dynbci.estimation.evidence import SUBSTANTIAL
+from dynbci.estimation.bayes.evidence import SUBSTANTIAL
 from dynbci.files import refuse_existing, write_csv
 from dynbci.report import style
 from dynbci.report.psychometric import CUES, draw_curve, draw_fit

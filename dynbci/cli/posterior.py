@@ -53,7 +53,7 @@ def posterior(
     from loky import cpu_count
     from tqdm.auto import tqdm
 
-    from dynbci.estimation.posterior import checked_target
+    from dynbci.estimation.bayes.posterior import checked_target
     from dynbci.estimation.result import load_fit
     from dynbci.files import write_csv
     from dynbci.study.pools import open_pool
@@ -97,8 +97,8 @@ def _sample(
     fit: "Fit", sampling: dict[str, Any], also: tuple[str, ...], stem: Path | None, overwrite: bool
 ) -> tuple[dict[str, Any], str]:
     """Returns the row of the table and the text to print."""
-    from dynbci.estimation.evidence import log_evidence
-    from dynbci.estimation.posterior import sample_posterior
+    from dynbci.estimation.bayes.evidence import log_evidence
+    from dynbci.estimation.bayes.posterior import sample_posterior
     from dynbci.report.psychometric import plot_marginals
     from dynbci.report.style import save_figure
 

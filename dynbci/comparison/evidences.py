@@ -100,7 +100,7 @@ def _of_fits(named: list[tuple[str, "Fit"]], method: str, seed: int) -> pd.DataF
     def score(fit: "Fit") -> Any:
         if method in CRITERIA:
             return -getattr(fit, method) / 2
-        from dynbci.estimation.evidence import log_evidence
+        from dynbci.estimation.bayes.evidence import log_evidence
 
         return log_evidence(fit, method, seed=seed)
 

@@ -9,9 +9,9 @@ from dynbci.data.design import Design
 from dynbci.data.task import Task
 from dynbci.data.trials import make_trials
 from dynbci.errors import InputError, check_size
-from dynbci.estimation import grid_predictions
-from dynbci.estimation.grid_likelihood import GridLikelihood
-from dynbci.estimation.left_right import LeftRightLikelihood
+from dynbci.estimation.grid import predictions
+from dynbci.estimation.grid.likelihood import GridLikelihood
+from dynbci.estimation.left_right.likelihood import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Columns, Observer
@@ -55,7 +55,7 @@ def predict_confidence(model: Observer, params: Params, design: Design, *, resol
     """
     likelihood = _on_grid(bind_design(model, design), "Confidence")
     values = likelihood.space.resolve(params)
-    predicted = grid_predictions.predict_confidence(likelihood, values, checked_resolution(resolution))
+    predicted = predictions.predict_confidence(likelihood, values, checked_resolution(resolution))
     return _on_design(predicted, likelihood, design)
 
 

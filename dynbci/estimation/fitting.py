@@ -12,14 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
-from dynbci.estimation.climb import Optimum, climb
-from dynbci.estimation.grid_scout import scout_for
-from dynbci.estimation.lanes import lanes
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.result import Fit
-from dynbci.estimation.search import search
+from dynbci.estimation.search.climb import Optimum, climb
+from dynbci.estimation.search.grid_scout import scout_for
+from dynbci.estimation.search.lanes import lanes
+from dynbci.estimation.search.race import search
+from dynbci.estimation.search.uncertainty import at_bounds, standard_errors
 from dynbci.estimation.space import Params, Vector
-from dynbci.estimation.uncertainty import at_bounds, standard_errors
 from dynbci.observers.base import Observer
 
 FINER = 2.0  # the resolution of the solve that measures the numerical error, relative to the fit's

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from dynbci.data.design import Design
 from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind_design, checked_seed
-from dynbci.estimation.grid_likelihood import GridLikelihood
+from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 from dynbci.report import style

@@ -12,8 +12,8 @@ from dynbci.data.task import Task
 from dynbci.data.trials import CANONICAL, make_trials, split_participants, weights
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, predict, simulate
-from dynbci.estimation.grid_likelihood import GridLikelihood
-from dynbci.estimation.passes import ANSWERS
+from dynbci.estimation.grid.likelihood import GridLikelihood
+from dynbci.estimation.grid.passes import ANSWERS
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer

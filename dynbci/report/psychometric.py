@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from dynbci.data.design import Design
 from dynbci.estimation.api import bind_design
-from dynbci.estimation.map_estimate import Estimate
-from dynbci.estimation.posterior import Posterior
-from dynbci.estimation.psychometric import left_right, observed
+from dynbci.estimation.bayes.map_estimate import Estimate
+from dynbci.estimation.bayes.posterior import Posterior
+from dynbci.estimation.left_right.psychometric import left_right, observed
 from dynbci.observers.base import Observer
 from dynbci.report import style
 

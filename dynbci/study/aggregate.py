@@ -11,9 +11,9 @@ from dynbci.data.task import Task
 from dynbci.data.trials import make_trials
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_seed
-from dynbci.estimation.map_estimate import Estimate, best_values
-from dynbci.estimation.posterior import Posterior
-from dynbci.estimation.psychometric import left_right
+from dynbci.estimation.bayes.map_estimate import Estimate, best_values
+from dynbci.estimation.bayes.posterior import Posterior
+from dynbci.estimation.left_right.psychometric import left_right
 from dynbci.observers.base import base_name
 from dynbci.observers.sampling import SamplingObserver
 

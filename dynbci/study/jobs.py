@@ -12,9 +12,9 @@ import dynbci
 from dynbci.data.task import Task
 from dynbci.data.trials import fingerprint
 from dynbci.estimation.api import bind
-from dynbci.estimation.evidence import log_evidence
+from dynbci.estimation.bayes.evidence import log_evidence
+from dynbci.estimation.bayes.priors import Priors
 from dynbci.estimation.fitting import fit
-from dynbci.estimation.priors import Priors
 from dynbci.estimation.result import Fit
 from dynbci.files import to_json
 from dynbci.observers.base import Observer, base_name

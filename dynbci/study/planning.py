@@ -18,9 +18,9 @@ from dynbci.data.design import Design
 from dynbci.data.trials import to_frame
 from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind, checked_seed
-from dynbci.estimation.climb import SMALLEST
 from dynbci.estimation.fitting import fit
 from dynbci.estimation.result import Fit
+from dynbci.estimation.search.climb import SMALLEST
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 

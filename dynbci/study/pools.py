@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 import dynbci
 from dynbci.errors import InputError
-from dynbci.estimation.lanes import ONE_THREAD
+from dynbci.estimation.search.lanes import ONE_THREAD
 
 Call = Callable[[], Any]
 

@@ -14,9 +14,9 @@ from tqdm.auto import tqdm
 from dynbci.data.design import Design
 from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind_design, checked_seed, simulate
-from dynbci.estimation.evidence import log_evidence
+from dynbci.estimation.bayes.evidence import log_evidence
+from dynbci.estimation.bayes.priors import PriorChoices, Priors
 from dynbci.estimation.fitting import fit
-from dynbci.estimation.priors import PriorChoices, Priors
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 from dynbci.study.pools import open_pool

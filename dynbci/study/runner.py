@@ -14,7 +14,7 @@ from dynbci.comparison.family import Family
 from dynbci.data.trials import split_participants
 from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
-from dynbci.estimation.priors import Priors
+from dynbci.estimation.bayes.priors import Priors
 from dynbci.estimation.result import Fit
 from dynbci.observers.base import base_name
 from dynbci.study import jobs

@@ -3,9 +3,9 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from dynbci.estimation import importance
-from dynbci.estimation.mixture import Mixture
-from dynbci.estimation.proposal import fit_proposal
+from dynbci.estimation.bayes import importance
+from dynbci.estimation.bayes.mixture import Mixture
+from dynbci.estimation.bayes.proposal import fit_proposal
 
 
 def standard(size):

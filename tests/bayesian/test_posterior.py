@@ -13,7 +13,7 @@ from side_tools import PARAMS, TASK, counts, only
 import dynbci
 from dynbci.cli import main
 from dynbci.estimation.api import bind
-from dynbci.estimation.cross_validation import deal
+from dynbci.estimation.bayes.cross_validation import deal
 
 PRIORS = {"lapse_bias": stats.beta(3, 2)}
 RIGHT, LEFT = 12, 28

@@ -6,8 +6,8 @@ from side_tools import BINARY, PARAMS, TASK, counts, only, p_right
 
 import dynbci
 from dynbci.estimation.api import bind
-from dynbci.estimation.map_estimate import MapEstimate
-from dynbci.estimation.psychometric import observed
+from dynbci.estimation.bayes.map_estimate import MapEstimate
+from dynbci.estimation.left_right.psychometric import observed
 from dynbci.study.power import Power
 
 

@@ -8,14 +8,14 @@ from threadpoolctl import threadpool_limits
 
 from dynbci.data.trials import weights
 from dynbci.errors import InputError, check_size
-from dynbci.estimation import importance
 from dynbci.estimation.api import bind
-from dynbci.estimation.climb import climb
-from dynbci.estimation.importance import LARGEST_K, pareto_smoothed
+from dynbci.estimation.bayes import importance
+from dynbci.estimation.bayes.importance import LARGEST_K, pareto_smoothed
+from dynbci.estimation.bayes.posterior import BUDGET, Posterior, checked_target, proposal_near
+from dynbci.estimation.bayes.priors import Array, PriorChoices
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.posterior import BUDGET, Posterior, checked_target, proposal_near
-from dynbci.estimation.priors import Array, PriorChoices
 from dynbci.estimation.result import Fit
+from dynbci.estimation.search.climb import climb
 from dynbci.estimation.space import Indices, Vector, distinct_rows
 
 REFIT_ESS = 200

@@ -9,14 +9,14 @@ import pandas as pd
 import xarray as xr
 from scipy.stats import f_oneway
 
-from dynbci.estimation.grid_simulation import RECORDS
+from dynbci.estimation.grid.passes import ANSWERS
+from dynbci.estimation.grid.simulation import RECORDS
 from dynbci.estimation.likelihood import Values
-from dynbci.estimation.passes import ANSWERS
 from dynbci.observers.base import Observer
 from dynbci.observers.grid import MAX_CELLS, Array
 
 if TYPE_CHECKING:
-    from dynbci.estimation.grid_likelihood import GridLikelihood
+    from dynbci.estimation.grid.likelihood import GridLikelihood
 
 NARROWEST_POSTERIOR = 0.7  # in cells
 IN_EFFECT_ALL = 0.97

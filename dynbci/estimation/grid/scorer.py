@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dynbci.engines.outcomes import Solution
+from dynbci.estimation.grid.passes import ANSWERS, Pass
 from dynbci.estimation.likelihood import Values
-from dynbci.estimation.passes import ANSWERS, Pass
 from dynbci.estimation.space import Indices, Vector
 from dynbci.observers.grid import Array
 
 if TYPE_CHECKING:
-    from dynbci.estimation.grid_likelihood import GridLikelihood
+    from dynbci.estimation.grid.likelihood import GridLikelihood
 
 
 class Scorer:

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from dynbci.estimation.climb import climb
-from dynbci.estimation.grid_likelihood import GridLikelihood
-from dynbci.estimation.guesses import latest_samples, stopping_criteria, with_matched_latency
+from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.scout import Entry, Scout
+from dynbci.estimation.search.climb import climb
+from dynbci.estimation.search.guesses import latest_samples, stopping_criteria, with_matched_latency
+from dynbci.estimation.search.scout import Entry, Scout
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name
 from dynbci.observers.dynamic import STOPPING, DynamicObserver

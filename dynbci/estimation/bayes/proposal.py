@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from dynbci.estimation.mixture import Mixture
-from dynbci.estimation.priors import Array
+from dynbci.estimation.bayes.mixture import Mixture
+from dynbci.estimation.bayes.priors import Array
 
 BENT_SHARE = 0.7
 MOST_POINTS = 6000

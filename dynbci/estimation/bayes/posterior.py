@@ -18,14 +18,14 @@ from tqdm.auto import tqdm
 import dynbci
 from dynbci.data.trials import fingerprint
 from dynbci.errors import InputError
-from dynbci.estimation import importance
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.bayes import importance
+from dynbci.estimation.bayes.importance import LARGEST_ERROR, LARGEST_K, Draws
+from dynbci.estimation.bayes.priors import Array, PriorChoices
+from dynbci.estimation.bayes.proposal import Proposal, fit_proposal
+from dynbci.estimation.bayes.target import Target
 from dynbci.estimation.fitting import fit
-from dynbci.estimation.importance import LARGEST_ERROR, LARGEST_K, Draws
-from dynbci.estimation.priors import Array, PriorChoices
-from dynbci.estimation.proposal import Proposal, fit_proposal
 from dynbci.estimation.result import Fit, restored, storable
-from dynbci.estimation.target import Target
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
 from dynbci.observers.base import Observer
 from dynbci.observers.plugins import Plugin

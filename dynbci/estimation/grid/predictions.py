@@ -8,13 +8,13 @@ import xarray as xr
 from dynbci.data.task import Task
 from dynbci.engines.outcomes import solve_buttons
 from dynbci.errors import InputError, check_size
+from dynbci.estimation.grid.passes import ANSWERS
+from dynbci.estimation.grid.scorer import Scorer
 from dynbci.estimation.likelihood import Values
-from dynbci.estimation.passes import ANSWERS
-from dynbci.estimation.scorer import Scorer
 from dynbci.observers.grid import Array
 
 if TYPE_CHECKING:
-    from dynbci.estimation.grid_likelihood import GridLikelihood
+    from dynbci.estimation.grid.likelihood import GridLikelihood
 
 POINTS_IN_RANGE = 64  # at which a continuous response's density is given; half as many for two reports
 

@@ -13,8 +13,8 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
-from dynbci.estimation.priors import Array
-from dynbci.estimation.proposal import Proposal, fit_proposal
+from dynbci.estimation.bayes.priors import Array
+from dynbci.estimation.bayes.proposal import Proposal, fit_proposal
 
 Target = Callable[[Array], Array]
 

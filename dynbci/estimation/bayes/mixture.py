@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
-from dynbci.estimation.priors import Array
+from dynbci.estimation.bayes.priors import Array
 
 DF = 6.0
 WIDE_SHARE = 0.05  # of the draws come from a copy of each component that is...

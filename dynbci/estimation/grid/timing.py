@@ -6,7 +6,7 @@ import numpy as np
 
 from dynbci.data.task import Task
 from dynbci.errors import InputError
-from dynbci.estimation.passes import Group, group_conditions
+from dynbci.estimation.grid.passes import Group, group_conditions
 from dynbci.estimation.space import Indices, ParameterSpace
 from dynbci.observers.base import Columns
 from dynbci.observers.dynamic import GridObserver

@@ -8,12 +8,12 @@ import xarray as xr
 
 from dynbci.data.task import Task
 from dynbci.errors import InputError, check_size
-from dynbci.estimation import grid_checks, grid_predictions, grid_simulation
+from dynbci.estimation.grid import checks, predictions, simulation
+from dynbci.estimation.grid.passes import ANSWERS, Group, group_conditions, stimuli_of
+from dynbci.estimation.grid.scorer import Scorer
+from dynbci.estimation.grid.timing import Timing
 from dynbci.estimation.likelihood import Likelihood, Values
-from dynbci.estimation.passes import ANSWERS, Group, group_conditions, stimuli_of
-from dynbci.estimation.scorer import Scorer
 from dynbci.estimation.space import Indices, Vector
-from dynbci.estimation.timing import Timing
 from dynbci.observers.base import Columns, Observer
 from dynbci.observers.dynamic import GridObserver
 from dynbci.observers.grid import Array, Space
@@ -99,19 +99,19 @@ class GridLikelihood(Likelihood):
         return (1 - lapse) * chances + lapse / bins.shape[1]
 
     def predict(self, params: Values, resolution: float = 1.0) -> xr.DataArray:
-        return grid_predictions.predict(self, params, resolution)
+        return predictions.predict(self, params, resolution)
 
     def draw(self, params: Values, conditions: Indices, rng: np.random.Generator, **extras: bool) -> dict[str, Any]:
-        return grid_simulation.draw(self, params, conditions, rng, **extras)
+        return simulation.draw(self, params, conditions, rng, **extras)
 
     def diagnostics(self, params: Values) -> dict[str, float]:
-        return grid_checks.diagnostics(self, params)
+        return checks.diagnostics(self, params)
 
     def warnings(self, params: Values, trials: xr.Dataset) -> list[str]:
-        return grid_checks.warnings(self, params, trials)
+        return checks.warnings(self, params, trials)
 
     def refined(self, params: Values) -> Observer | None:
-        return grid_checks.refined(self, params)
+        return checks.refined(self, params)
 
 
 def _indices(name: str, values: Array, allowed: Any) -> Indices:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, basinhopping
 
-from dynbci.estimation.climb import Mapper, Optimum, best_of, climb, is_apart
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.scout import Entry, Scout
+from dynbci.estimation.search.climb import Mapper, Optimum, best_of, climb, is_apart
+from dynbci.estimation.search.scout import Entry, Scout
 from dynbci.estimation.space import Vector
 
 ENTRANTS, FINALISTS = 10, 3

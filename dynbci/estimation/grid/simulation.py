@@ -12,7 +12,7 @@ from dynbci.estimation.space import Indices
 from dynbci.observers.grid import Array
 
 if TYPE_CHECKING:
-    from dynbci.estimation.grid_likelihood import GridLikelihood
+    from dynbci.estimation.grid.likelihood import GridLikelihood
 
 CHUNK = 2**16
 RESPONSES = ("response", "response_other")

@@ -10,7 +10,7 @@ from dynbci.data.design import Design
 from dynbci.data.trials import make_trials
 from dynbci.errors import InputError, check_size
 from dynbci.estimation.api import bind_design, checked_seed
-from dynbci.estimation.psychometric import left_right
+from dynbci.estimation.left_right.psychometric import left_right
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 from dynbci.observers.parameters import Parameter

@@ -7,8 +7,8 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from dynbci.data.trials import fingerprint
-from dynbci.estimation.posterior import Posterior, check_counts, checked_start, checked_target
-from dynbci.estimation.priors import PriorChoices
+from dynbci.estimation.bayes.posterior import Posterior, check_counts, checked_start, checked_target
+from dynbci.estimation.bayes.priors import PriorChoices
 from dynbci.estimation.result import Fit
 from dynbci.observers.base import Observer
 

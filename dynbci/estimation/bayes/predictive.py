@@ -6,7 +6,7 @@ import xarray as xr
 from dynbci.data.design import Design
 from dynbci.errors import InputError, check_size
 from dynbci.estimation.api import bind_design, checked_seed, predict
-from dynbci.estimation.posterior import Posterior
+from dynbci.estimation.bayes.posterior import Posterior
 
 
 def posterior_predictive(

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import softmax
 
 from dynbci.errors import InputError
-from dynbci.estimation.climb import SMALLEST, Optimum, best_of, climb, log_slopes
-from dynbci.estimation.left_right import LeftRightLikelihood
+from dynbci.estimation.bayes.mixture import Mixture
+from dynbci.estimation.bayes.priors import Array, PriorChoices, Priors
+from dynbci.estimation.left_right.likelihood import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.mixture import Mixture
-from dynbci.estimation.priors import Array, PriorChoices, Priors
+from dynbci.estimation.search.climb import SMALLEST, Optimum, best_of, climb, log_slopes
 from dynbci.estimation.space import Vector
 
 BATCH = 100

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dynbci.estimation.climb import SMALLEST, STEP, Mapper, Slopes
 from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.search.climb import SMALLEST, STEP, Mapper, Slopes
 from dynbci.estimation.space import ParameterSpace, Vector
 
 AT_BOUND = 0.003  # of the range

@@ -14,7 +14,7 @@ import cloudpickle
 from loky import get_reusable_executor
 from tqdm.auto import tqdm
 
-from dynbci.estimation.climb import Mapper
+from dynbci.estimation.search.climb import Mapper
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"), "1"

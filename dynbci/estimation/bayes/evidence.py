@@ -9,11 +9,18 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from dynbci.errors import InputError, look_up
-from dynbci.estimation import importance
 from dynbci.estimation.api import bind, checked_seed
-from dynbci.estimation.cross_validation import k_fold, k_fold_of_fits, leave_one_out
-from dynbci.estimation.posterior import BUDGET, Posterior, check_counts, checked_target, proposal_near, sample_posterior
-from dynbci.estimation.priors import PriorChoices
+from dynbci.estimation.bayes import importance
+from dynbci.estimation.bayes.cross_validation import k_fold, k_fold_of_fits, leave_one_out
+from dynbci.estimation.bayes.posterior import (
+    BUDGET,
+    Posterior,
+    check_counts,
+    checked_target,
+    proposal_near,
+    sample_posterior,
+)
+from dynbci.estimation.bayes.priors import PriorChoices
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dynbci.estimation.grid_likelihood import GridLikelihood
+from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name
 from dynbci.observers.belief import Cue, PairedBelief

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dynbci.estimation.climb import climb
 from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.search.climb import climb
 from dynbci.estimation.space import Vector
 
 

@@ -9,9 +9,9 @@ from dynbci.data.design import Design
 from dynbci.engines.closed_forms import bias_and_threshold
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, bind_design
-from dynbci.estimation.left_right import LeftRightLikelihood
+from dynbci.estimation.bayes.map_estimate import Estimate, best_values
+from dynbci.estimation.left_right.likelihood import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.map_estimate import Estimate, best_values
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 

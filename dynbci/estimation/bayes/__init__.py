@@ -1,0 +1,1 @@
+"""Priors, posteriors, evidences and cross-validation, for any likelihood."""

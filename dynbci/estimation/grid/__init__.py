@@ -1,0 +1,1 @@
+"""The likelihood, predictions and simulations of the dynamic and static observers."""

@@ -1,0 +1,1 @@
+"""The sampling observer's likelihood, psychometric curves and staircases."""

@@ -1,0 +1,1 @@
+"""Finding the maximum of any likelihood."""
