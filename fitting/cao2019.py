@@ -16,14 +16,22 @@ import dynbci
 RATES = {1: 9.09, 2: 12.7, 3: 16.36, 4: 20, 5: ""}  # Hz; level 5 is an absent stimulus
 ORIGINAL: dict[str, Any] = {
     "variable": "Data_runs",
-    "columns": {"report": 1, "aud_reliability": 2, "s_v": 3, "s_a": 4, "response": 5, "rt": 6},
+    "columns": {"report": 1, "aud_reliability": 2, "s_v": 3, "s_a": 4, "response": 5, "rt": 6, "session": 10, "block": 11},
     "values": {
         "report": {0: "A", 1: "V"},
         "aud_reliability": {1: "high", 2: "low", 3: ""},
         **dict.fromkeys(("s_a", "s_v", "response"), RATES),
     },
 }
-MECHANISMS: dict[str, Any] = {}
+# The default study's leading rule and readout, and the shifted latency that these RTs need. The last of four samples
+# starts at 0.94 s, about the median RT. A one-sample level brings in the static observer.
+MECHANISMS: dict[str, Any] = {
+    "factors": {name: [False, True] for name in ("leak", "stop_noise", "urgency")},
+    "model": {"rule": "entropy_threshold", "readout": "mean", "latency_shift": True, "deadline": 1.25},
+    "sample_durations": [0.3125, 1.25],
+    "rivals": False,
+    "evidence": ["kfold_fit", "bic"],
+}
 
 
 @click.command(help=__doc__)
