@@ -48,6 +48,7 @@ class Schedule(NamedTuple):
     samples: int
     evidence_samples: int
     cell_width: float
+    detail: float
     resolution: float
 
 
@@ -92,7 +93,12 @@ _recent_axis = lru_cache(maxsize=16)(Axis)
 def axis_for(process: Process, locations: tuple[float, ...], sigma: float, noisiest: float, resolution: float) -> Axis:
     """Both reports have the same axes, and so have most steps of a search. Large ones are not worth keeping."""
     schedule = Schedule(
-        process.leak, process.samples, process.evidence_samples, process.world.space.cell_width, resolution
+        process.leak,
+        process.samples,
+        process.evidence_samples,
+        process.world.space.cell_width,
+        process.rule.detail if process.rule else 1.0,
+        resolution,
     )
     return (_recent_axis if len(locations) <= 32 else Axis)(locations, sigma, noisiest, schedule)
 
@@ -121,6 +127,7 @@ def _scales(
     samples: int,
     evidence: int,
     cell: float,
+    detail: float,
     resolution: float,
 ) -> tuple[Array, ...]:
     """Per sample: precision, the mean's SD, spacing, the slope and SD of the earlier mean given this one, and size."""
@@ -143,6 +150,8 @@ def _scales(
         if samples > 1:
             wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
         wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
+        if sample:  # the first lattice stays that of the static model, which is nested exactly
+            wanted /= detail
         # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
         abrupt = min(max(spread / cell, 0.5), 1.0)
         spreads[sample], spacings[sample] = spread, min(PER_SPREAD * abrupt * spread, wanted) / resolution

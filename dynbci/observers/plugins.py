@@ -76,18 +76,20 @@ class Rule(Plugin):
 
     A "threshold" rule stops when the statistic is at least `criterion`; a "change" rule when its rise since the last
     sample is at most `criterion`; an "absolute_change" rule when the size of its change is. `criterion` is the
-    criterion's range.
+    criterion's range. A `detail` above 1 refines the solver's lattice, for a statistic that stops in thin bands.
     """
 
     _: KW_ONLY
     kind: Literal["threshold", "change", "absolute_change"] = "threshold"
     criterion: Parameter | Range = (0.0, 1.0)
+    detail: float = 1.0
 
     built_in: ClassVar[dict[str, Any]] = {}
     choices = {"kind": ("threshold", "change", "absolute_change")}  # noqa: RUF012
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "detail", Parameter("detail", (1, 4), limits=(1, 4)).check(self.detail))
         if not isinstance(self.criterion, Parameter):
             low, high = self.criterion
             limits = (0.0 if self.kind == "absolute_change" else -np.inf, np.inf)

@@ -143,6 +143,12 @@ def test_error_falls_with_resolution(rule):
     assert error < coarse_error / 2
 
 
+def test_the_rule_on_causal_structure_resolves_its_thin_bands():
+    model, params = DynamicObserver(rule="causal_threshold"), BASE | {"sigma_a": 14, "sigma_p": 18, "criterion": 0.8}
+    usual, fine = (dynbci.predict(model, params, PAPER, resolution=r) for r in (1, 2))
+    assert 16 * (fine * np.log(fine / usual)).sum() < 1
+
+
 @pytest.mark.parametrize("option", ["leak", "stop_noise", "urgency", "slips", "bias", "warp", "latency_shift"])
 def test_an_option_that_is_off_changes_nothing(option):
     plain, params, _ = dynamic()
