@@ -16,7 +16,16 @@ import dynbci
 RATES = {1: 9.09, 2: 12.7, 3: 16.36, 4: 20, 5: ""}  # Hz; level 5 is an absent stimulus
 ORIGINAL: dict[str, Any] = {
     "variable": "Data_runs",
-    "columns": {"report": 1, "aud_reliability": 2, "s_v": 3, "s_a": 4, "response": 5, "rt": 6, "session": 10, "block": 11},
+    "columns": {
+        "report": 1,
+        "aud_reliability": 2,
+        "s_v": 3,
+        "s_a": 4,
+        "response": 5,
+        "rt": 6,
+        "session": 10,
+        "block": 11,
+    },
     "values": {
         "report": {0: "A", 1: "V"},
         "aud_reliability": {1: "high", 2: "low", 3: ""},
