@@ -39,7 +39,6 @@ MECHANISMS: dict[str, Any] = {
     "model": {"rule": "entropy_threshold", "readout": "mean", "latency_shift": True, "deadline": 1.25},
     "sample_durations": [0.3125, 1.25],
     "rivals": False,
-    "evidence": ["kfold_fit", "bic"],
 }
 
 
@@ -47,11 +46,12 @@ MECHANISMS: dict[str, Any] = {
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True)
 @click.option("--mechanisms", is_flag=True, help="Cross forgetting, stopping noise and urgency instead.")
+@click.option("--evidence", default="bic", help="Such as kfold_fit, which takes five times as long again.")
 @click.option("--seed", default=1)
-def main(data: Path, out: str, mechanisms: bool, seed: int) -> None:
+def main(data: Path, out: str, mechanisms: bool, evidence: str, seed: int) -> None:
     trials = dynbci.read_trials(data, **(ORIGINAL if data.suffix.lower() == ".mat" else {}))
     options = MECHANISMS if mechanisms else {}
-    print(dynbci.run_study(trials, out, by={"sigma_a": ["aud_reliability"]}, seed=seed, progress=True, **options))
+    print(dynbci.run_study(trials, out, by={"sigma_a": ["aud_reliability"]}, evidence=evidence, seed=seed, **options))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """K-fold cross-validation of maximum-likelihood fits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,3 +26,12 @@ def test_a_study_deals_the_same_folds_to_every_model():
     trials = dynbci.read_trials(FRAME, buttons=[-3, 3])
     result = dynbci.run_study(trials, models=models, evidence="kfold_fit", workers=1, progress=False)
     assert np.ptp(result.log_evidence().to_numpy()) < 0.01
+
+
+def test_held_out_scores_owe_nothing_to_the_fit_of_all_trials():
+    design = dynbci.Design(locations=[-6, 6], reports=["A"], bins=8)
+    model = dynbci.DynamicObserver(sample_duration=1.25, parameters=SENSORY | {"latency_shape": 0.25, "lapse": 0.02})
+    fit = dynbci.fit(model, dynbci.simulate(model, {"criterion": 0.1, "latency_median": 0.4}, design, 10))
+    moved = replace(fit, params=fit.params | {"criterion": 1.0})
+    scores = [dynbci.log_evidence(each, "kfold_fit", folds=2).value for each in (fit, moved)]
+    assert -np.inf < scores[0] == scores[1] < fit.log_likelihood

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from dynbci.data.trials import weights
 from dynbci.errors import InputError, check_size
+from dynbci.estimation import fitting
 from dynbci.estimation.api import bind
 from dynbci.estimation.bayes import importance
 from dynbci.estimation.bayes.importance import LARGEST_K, pareto_smoothed
@@ -15,7 +16,6 @@ from dynbci.estimation.bayes.posterior import BUDGET, Posterior, checked_target,
 from dynbci.estimation.bayes.priors import Array, PriorChoices
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.result import Fit
-from dynbci.estimation.search.climb import climb
 from dynbci.estimation.space import Indices, Vector, distinct_rows
 
 REFIT_ESS = 200
@@ -111,16 +111,19 @@ def k_fold(posterior: Posterior, priors: PriorChoices, seed: int, folds: int) ->
 
 
 def k_fold_of_fits(fit: Fit, seed: int, folds: int) -> Scores:
-    """Each fold scored at the maximum-likelihood values of the others, climbed to from the fit of all trials."""
-    likelihood = bind(fit.model, fit.trials)
-    start, counts = likelihood.space.coordinates(fit.params), likelihood.counts
-    rows = np.zeros(len(likelihood.cell_of_trial))
-    with threadpool_limits(1):
-        for out in _folds(likelihood, folds, seed):
-            likelihood.counts = np.maximum(counts - np.bincount(likelihood.cell_of_trial, out), 0)
-            x = climb(likelihood, start, fit.resolution, steps=15, tolerance=0.02).x
-            chances = likelihood.probabilities(likelihood.space.params(x), fit.resolution)
-            rows += xlogy(out, chances[likelihood.cell_of_trial])
+    """Each fold scored at the maximum-likelihood values of the others.
+
+    Every fold gets a whole search. A climb from the fit of all trials would stay on an optimum that the held-out
+    trials helped to choose, which flatters each added parameter by a nat or two.
+    """
+    counts = weights(fit.trials)
+    rows = np.zeros(len(counts))
+    for out in _folds(bind(fit.model, fit.trials), folds, seed):
+        rest = np.maximum(counts - out, 0)
+        others = fit.trials.assign(count=("trial", rest))
+        found = fitting.fit(fit.model, others, seed, resolution=fit.resolution, effort=max(fit.effort, 1), workers=1)
+        likelihood = bind(found.model, fit.trials)
+        rows += xlogy(out, likelihood.probabilities(found.params, found.resolution)[likelihood.cell_of_trial])
     return Scores(rows, 0.0, [])
 
 

@@ -83,7 +83,7 @@ def log_evidence(
 ) -> Evidence:
     """The log marginal likelihood ("marginal"), or the held-out log probability ("loo" or "kfold").
 
-    "kfold_fit" scores 5 folds, not 10, at maximum-likelihood values. It needs no posterior, and is far quicker.
+    "kfold_fit" scores 5 folds, not 10, at maximum-likelihood values. It needs no posterior, and costs a fit per fold.
     A `Posterior` is used as it is, so `priors` must be those that it was sampled with.
     """
     look_up("kind of evidence", method, dict.fromkeys(METHODS))
