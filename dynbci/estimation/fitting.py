@@ -14,7 +14,7 @@ from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.result import Fit
-from dynbci.estimation.search.climb import Optimum, climb
+from dynbci.estimation.search.climb import Mapper, Optimum, best_of, climb
 from dynbci.estimation.search.grid_scout import scout_for
 from dynbci.estimation.search.lanes import lanes
 from dynbci.estimation.search.race import search
@@ -63,14 +63,14 @@ def fit(
         best, lead = search(scout, seed, resolution, given, effort, run)
         while finer := likelihood.refined(space.params(best.x)):
             likelihood = bind(finer, trials)
-            best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
+            best = _best_climb(likelihood, (best.x, *given), resolution, run)
         if likelihood.model != model:
             notes.append("Posteriors were narrower than a cell, so the cells were refined: `fit.model` has the change.")
         # A search can profit from the solver's error, so a large one calls for a finer solve, not only for a note.
         error = _numerical_error(likelihood, best, resolution)
         if error > LARGE_ERROR and resolution < FINER:
             resolution *= FINER
-            best = max((climb(likelihood, x, resolution, run=run) for x in (best.x, *given)), key=lambda o: o.value)
+            best = _best_climb(likelihood, (best.x, *given), resolution, run)
             error = _numerical_error(likelihood, best, resolution)
         params = space.params(best.x)
         errors, undetermined = standard_errors(likelihood, best.x, resolution, run)
@@ -122,6 +122,10 @@ def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:
         likelihood.model.embed(smaller.model, smaller.params), smaller.model.varies_by(likelihood.task)
     )
     return space.coordinates(space.params((space.start_lower + space.start_upper) / 2) | values)
+
+
+def _best_climb(likelihood: Likelihood, starts: Iterable[Vector], resolution: float, run: Mapper) -> Optimum:
+    return best_of((climb(likelihood, x, resolution, run=run) for x in starts), 1)[0]
 
 
 def _numerical_error(likelihood: Likelihood, best: Optimum, resolution: float) -> float:

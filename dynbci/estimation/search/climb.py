@@ -26,6 +26,11 @@ class Optimum(NamedTuple):
     x: Vector
 
 
+def cell_logs(likelihood: Likelihood, resolution: float, x: Vector) -> Vector:
+    """Each cell's log probability at the search coordinates `x`, floored so that it is finite."""
+    return np.log(np.maximum(likelihood.probabilities(likelihood.space.params(x), resolution), SMALLEST))
+
+
 def log_slopes(
     logs: Callable[[Vector], Vector], x: Vector, at_x: Vector, run: Mapper = map, steps: Vector | float = STEP
 ) -> NDArray[np.float64]:
@@ -78,7 +83,7 @@ def climb(
 
     def logs(part: Vector) -> Vector:
         at = completed(part)
-        cells = np.log(np.maximum(likelihood.probabilities(likelihood.space.params(at), resolution), SMALLEST))
+        cells = cell_logs(likelihood, resolution, at)
         return cells if log_prior is None else np.append(cells, np.maximum(log_prior(at), np.log(SMALLEST)))
 
     at_start = logs(x)

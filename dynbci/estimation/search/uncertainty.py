@@ -1,9 +1,11 @@
 """Standard errors at an optimum, for the parameters where they mean something."""
 
+from functools import partial
+
 import numpy as np
 
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.search.climb import SMALLEST, STEP, Mapper, Slopes
+from dynbci.estimation.search.climb import STEP, Mapper, Slopes, cell_logs
 from dynbci.estimation.space import ParameterSpace, Vector
 
 AT_BOUND = 0.003  # of the range
@@ -24,10 +26,7 @@ def standard_errors(
     inside = [index for index, key in enumerate(space.free) if key not in bounded]
     if not inside:
         return {}, []
-
-    def logs(at: Vector) -> Vector:
-        return np.log(np.maximum(likelihood.probabilities(space.params(at), resolution), SMALLEST))
-
+    logs = partial(cell_logs, likelihood, resolution)
     slopes = Slopes(logs, likelihood.counts, run)(x, logs(x))[:, inside]
     information = slopes.T @ (likelihood.counts[:, None] * slopes)
     spreads = np.sqrt(np.diag(np.linalg.inv(information + 1e-4 * np.eye(len(inside)))))
