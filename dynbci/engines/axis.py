@@ -47,9 +47,7 @@ class Schedule(NamedTuple):
     leak: float
     samples: int
     evidence_samples: int
-    cell_width: float
-    detail: float
-    resolution: float
+    resolutions: tuple[float, ...]
 
 
 class Axis:
@@ -60,7 +58,7 @@ class Axis:
 
     def __init__(self, locations: tuple[float, ...], sigma: float, noisiest: float, schedule: Schedule) -> None:
         self._locations, self._blocked = np.array(locations), bool(schedule.leak)
-        scales = _scales(self._locations, sigma, noisiest, *schedule)
+        scales = _scales(self._locations, sigma, noisiest, *schedule[:-1], np.array(schedule.resolutions))
         self._precisions, self._spreads, self._spacings, self._pulls, self._steps, self.sizes = scales
         self._addresses: dict[tuple[int, int], Array] = {}
         self._nodes: dict[tuple[int, int, int], Nodes] = {}
@@ -90,16 +88,11 @@ class Axis:
 _recent_axis = lru_cache(maxsize=16)(Axis)
 
 
-def axis_for(process: Process, locations: tuple[float, ...], sigma: float, noisiest: float, resolution: float) -> Axis:
+def axis_for(
+    process: Process, locations: tuple[float, ...], sigma: float, noisiest: float, resolutions: tuple[float, ...]
+) -> Axis:
     """Both reports have the same axes, and so have most steps of a search. Large ones are not worth keeping."""
-    schedule = Schedule(
-        process.leak,
-        process.samples,
-        process.evidence_samples,
-        process.world.space.cell_width,
-        process.rule.detail if process.rule else 1.0,
-        resolution,
-    )
+    schedule = Schedule(process.leak, process.samples, process.evidence_samples, resolutions)
     return (_recent_axis if len(locations) <= 32 else Axis)(locations, sigma, noisiest, schedule)
 
 
@@ -120,15 +113,7 @@ class AbsentAxis:
 
 @kernel
 def _scales(
-    locations: Array,
-    sigma: float,
-    noisiest: float,
-    leak: float,
-    samples: int,
-    evidence: int,
-    cell: float,
-    detail: float,
-    resolution: float,
+    locations: Array, sigma: float, noisiest: float, leak: float, samples: int, evidence: int, resolutions: Array
 ) -> tuple[Array, ...]:
     """Per sample: precision, the mean's SD, spacing, the slope and SD of the earlier mean given this one, and size."""
     spreads, spacings, pulls, steps = np.empty(samples), np.empty(samples), np.ones(samples), np.zeros(samples)
@@ -150,11 +135,7 @@ def _scales(
         if samples > 1:
             wanted = min(wanted, PER_STEP * noisiest * math.sqrt(variance / (keep**2 * squares + 1)))
         wanted = min(max(wanted, covered / MOST_NODES), covered / FEWEST_NODES)
-        if sample:  # the first lattice stays that of the static model, which is nested exactly
-            wanted /= detail
-        # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
-        abrupt = min(max(spread / cell, 0.5), 1.0)
-        spreads[sample], spacings[sample] = spread, min(PER_SPREAD * abrupt * spread, wanted) / resolution
+        spreads[sample], spacings[sample] = spread, min(PER_SPREAD * spread, wanted) / resolutions[sample]
         homes = _homes(locations, spacings[sample], leak > 0)
         sizes[sample] = _cover(homes, REACH * spread / spacings[sample], np.empty(0))
     return precisions, spreads, spacings, pulls, steps, sizes

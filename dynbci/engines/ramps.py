@@ -16,6 +16,8 @@ real = np.float32
 
 SUPPORT = 1.267  # half the ramp's length, in cells: its spectrum then vanishes at the lattice's frequency
 NOISE_SUPPORT = 4.0  # and in SDs of the noise on a margin
+CURVED_SUPPORT = 1.7  # how much further than a straight ramp a curved one can reach
+OWN_SLOPE = 0.7  # the share of the present statistic's slope below which a change's ramp does not narrow
 
 
 def _gaussian_polynomial() -> tuple[np.float32, ...]:
@@ -85,6 +87,48 @@ def _inverse_reach(field: Array, noise: float, jumps: bool) -> Array:
 
 
 @finite_kernel
+def _parabola(margin: Array, row: int, column: int) -> tuple[np.float32, np.float32]:
+    """The slope and the second derivative of `margin` along its steepest way, per cell."""
+    down, across = int(margin.shape[0] > 2), int(margin.shape[1] > 2)
+    up, middle, low = margin[row - down], margin[row], margin[row + down]
+    left, right, half = column - across, column + across, real(0.5)
+    x, y = half * (low[column] - up[column]), half * (middle[right] - middle[left])
+    xx, yy = (
+        low[column] + up[column] - real(2) * middle[column],
+        middle[right] + middle[left] - real(2) * middle[column],
+    )
+    xy = real(0.25) * (low[right] + up[left] - low[left] - up[right])
+    # The way is taken over the whole cell, since the gradient vanishes on top of a ridge.
+    a, b = x * x + real(0.25) * (xx * xx + xy * xy), y * y + real(0.25) * (yy * yy + xy * xy)
+    mixed, both = real(2) * x * y + half * xy * (xx + yy), max(a + b, real(1e-30))
+    return np.sqrt(x * x + y * y), a / both * xx + b / both * yy + mixed / both * xy
+
+
+@finite_kernel
+def _curved(level: np.float32, slope: np.float32, curve: np.float32) -> np.float32:
+    """`_sharp` for the margin level + slope u + curve u^2 / 2, which may cross zero twice or not at all."""
+    square = slope * slope - real(2) * level * curve
+    if square < real(1e-12):
+        return real(level > 0)
+    root = slope + np.sqrt(square)
+    return _sharp(real(2) * level / root) + np.sign(curve) * _sharp(-root / max(abs(curve), real(1e-20)))
+
+
+@finite_kernel
+def _bend(shares: Array, margin: Array, inverse: Array, least: np.float32) -> None:
+    """Correct `shares` for curvature. A straight ramp sees a band wherever the top of a ridge comes near zero."""
+    height, width = margin.shape
+    for row in range(height > 2, height - (height > 2)):
+        for column in range(width > 2, width - (width > 2)):
+            unit = inverse[row, column]
+            level = margin[row, column] * unit
+            if abs(level) < real(CURVED_SUPPORT):
+                slope, curve = _parabola(margin, row, column)
+                curved = _curved(level, real(SUPPORT) * slope * unit, real(SUPPORT**2) * curve * unit)
+                shares[row, column] += (curved - _sharp(level)) * (real(1) - least * unit * least * unit)
+
+
+@finite_kernel
 def above(margins: Array, noise: float, jumps: bool) -> Array:
     """The share of each node's cell where margin + N(0, noise) > 0, for a stack of margins."""
     out = np.empty_like(margins)
@@ -100,6 +144,8 @@ def above(margins: Array, noise: float, jumps: bool) -> Array:
             for node in range(len(share)):
                 # A margin of exactly 0 on a plateau is not above 0.
                 share[node] = _sharp((margin[node] - real(1e-19)) * inverse[node])
+        if not jumps:
+            _bend(out[plane], margins[plane], inverse.reshape(out[plane].shape), least)
     return out
 
 
@@ -189,6 +235,8 @@ def risen(
         for tap in range(down):
             stencils[row, tap * across : (tap + 1) * across] = row_weights[row, tap]
     inverse = _inverse_reach(before, noise, False).reshape(before.shape)
+    # Where the earlier statistic is flat, its ramps alone would leave a hard boundary between the present nodes.
+    own = slopes(now, False) * real(OWN_SLOPE * SUPPORT) + real(1e-20)
     packed = np.zeros((3, before.shape[0] * across + run), real)
     values, inverses, masses = packed[0], packed[1], packed[2]
     out, least = np.zeros_like(now), real(NOISE_SUPPORT * noise)
@@ -201,9 +249,9 @@ def risen(
             for row in range(len(low)):
                 low[row], high[row] = min(low[row], lowest[start + tap, row]), max(high[row], highest[start + tap, row])
         for row in range(len(now)):
-            if now[row, column] > high[row]:
+            if now[row, column] - own[row, column] > high[row]:
                 out[row, column] = arrived[row, column]
-            elif now[row, column] > low[row] and arrived[row, column]:
+            elif now[row, column] + own[row, column] > low[row] and arrived[row, column]:
                 straddled[count] = row
                 count += 1
         if not count:
@@ -216,15 +264,18 @@ def risen(
                 masses[at] = running[row, start + tap] * column_weights[column, tap]
         for row in straddled[:count]:
             first, level, total = np.uint64(row_starts[row] * across), now[row, column], real(0)
+            steepest = real(1) / own[row, column]
             if noise:
                 for tap in range(np.uint64(run)):
                     at = first + tap
-                    part = least * inverses[at]
-                    share = _noisy((level - values[at]) * inverses[at], part * part)
+                    steep = min(inverses[at], steepest)
+                    share = _noisy((level - values[at]) * steep, least * steep * least * steep)
                     total += stencils[row, tap] * masses[at] * share
             else:
                 for tap in range(np.uint64(run)):
                     at = first + tap
-                    total += stencils[row, tap] * masses[at] * _sharp((level - values[at]) * inverses[at])
+                    total += (
+                        stencils[row, tap] * masses[at] * _sharp((level - values[at]) * min(inverses[at], steepest))
+                    )
             out[row, column] = total
     return out

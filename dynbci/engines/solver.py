@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.engines.axis import AbsentAxis, Axis, Nodes, axis_for
+from dynbci.engines.detail import details
 from dynbci.engines.lattice_belief import LatticeBelief
 from dynbci.engines.stimuli import Stimuli
 from dynbci.engines.survival import Survival
@@ -92,9 +93,10 @@ def _axes(process: Process, stimuli: Stimuli, resolution: float) -> list[tuple[A
         cues = [(fused.means, 1 / math.sqrt(fused.precision))]
     noisiest = max(sigma for _, sigma in cues)
     found: list[tuple[Axis | AbsentAxis, Array]] = []
-    for places, sigma in cues:
+    for (places, sigma), factors in zip(cues, details(process, [sigma for _, sigma in cues]), strict=True):
         locations = tuple(sorted(set(places.tolist())))
-        found.append((axis_for(process, locations, sigma, noisiest, resolution), np.searchsorted(locations, places)))
+        axis = axis_for(process, locations, sigma, noisiest, tuple(resolution * factor for factor in factors))
+        found.append((axis, np.searchsorted(locations, places)))
     return found if len(found) == 2 else [*found, (AbsentAxis(process), np.zeros(len(stimuli), int))]
 
 

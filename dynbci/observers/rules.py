@@ -34,5 +34,5 @@ register(
     Rule(certainty, name="entropy_change", kind="change", criterion=_CHANGE),
     Rule(peak, name="map_absolute_change", kind="absolute_change", criterion=_SIZE_OF_CHANGE),
     Rule(certainty, name="entropy_absolute_change", kind="absolute_change", criterion=_SIZE_OF_CHANGE),
-    Rule(causal_certainty, name="causal_threshold", criterion=_CERTAINTY, detail=3.0),
+    Rule(causal_certainty, name="causal_threshold", criterion=_CERTAINTY, detail=2.75),
 )
