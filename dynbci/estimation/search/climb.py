@@ -133,7 +133,7 @@ def is_apart(one: Any, other: Any, by: float) -> bool:
     return bool(np.abs(one.x - other.x).max(initial=0) >= by)
 
 
-def best_of(optima: Iterable[Optimum], count: int, apart: float = 0.0) -> list[Optimum]:
+def best_of(optima: Iterable[Any], count: int, apart: float = 0.0) -> list[Optimum]:
     """The best optima, skipping those within `apart` of a better one in every coordinate."""
     kept: list[Optimum] = []
     for optimum in sorted(optima, key=lambda optimum: -optimum.value):

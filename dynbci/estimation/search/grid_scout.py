@@ -16,8 +16,8 @@ from scipy.stats import qmc
 
 from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.search.climb import climb
-from dynbci.estimation.search.guesses import latest_samples, stopping_criteria, with_matched_latency
+from dynbci.estimation.search.climb import climb, is_apart
+from dynbci.estimation.search.guesses import latest_samples, stopping_criteria, with_matched_latency, with_other_tails
 from dynbci.estimation.search.scout import Entry, Scout
 from dynbci.estimation.space import Vector
 from dynbci.observers.base import base_name
@@ -30,6 +30,8 @@ STATIC_STARTS, DYNAMIC_STARTS, HOPS = 32, 128, 18
 COOLING = ((0.3, 4), (0.1, 4))
 HASTY: dict[str, Any] = {"tolerance": 0.5, "difference": 1e-4}
 LIGHT_COOLING = ((0.08, 4),)
+CLOSE = 15.0  # nats that the other parameters may make up for, once they follow another tail
+ANOTHER_TAIL = 0.08  # in search coordinates
 #: The static fit settles these well enough for heats.
 SETTLED = ("mu_p", "sigma_p", "n_samples", "bias_a", "bias_v", "warp_alpha", "warp_power", "slip")
 
@@ -40,10 +42,24 @@ def scout_for(likelihood: Likelihood) -> Scout:
     return StaticScout(likelihood) if likelihood.model.is_static else DynamicScout(likelihood)
 
 
-class StaticScout(Scout):
+class GridScout(Scout):
     likelihood: GridLikelihood
     rough = ROUGH
 
+    def alternatives(self, x: Vector) -> Iterator[Vector]:
+        """Latency and lapses need no new solve, so each account of the slowest trials gets a climb along those."""
+        likelihood, coarse = self.likelihood, self.likelihood.coarse
+        if not likelihood.task.timed:
+            return
+        space, here = likelihood.space, climb(likelihood, x, coarse, steps=0)
+        moving = np.array([base_name(key) in ("lapse", *likelihood.model.timing_parameters) for key in space.free])
+        for start in with_other_tails(likelihood, x, likelihood.scorer.solve(space.params(x), coarse).times):
+            other = climb(likelihood, np.where(moving, start, x), coarse, steps=20, tolerance=0.1, moving=moving)
+            if other.value > here.value - CLOSE and is_apart(other, here, ANOTHER_TAIL):
+                yield other.x
+
+
+class StaticScout(GridScout):
     def starts(self, seed: int) -> Iterator[Vector]:
         times = np.ones((len(self.likelihood.group_of_condition), 1))
         for x in islice(self.likelihood.starts(seed), STATIC_STARTS):
@@ -55,10 +71,7 @@ class StaticScout(Scout):
         return params.get("p_common", 0) > 0.5, params.get("sigma_a", 0) > params.get("sigma_v", 0)
 
 
-class DynamicScout(Scout):
-    likelihood: GridLikelihood
-    rough = ROUGH
-
+class DynamicScout(GridScout):
     def __init__(self, likelihood: GridLikelihood) -> None:
         super().__init__(likelihood)
         assert isinstance(likelihood.model, DynamicObserver)

@@ -1,7 +1,7 @@
 """Quick guesses of some parameters from the others and from the data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -54,7 +54,9 @@ def with_matched_latency(likelihood: GridLikelihood, x: Vector, times: Array) ->
     weights = likelihood.counts * (bins < task.bins) + 1e-9
     decision = times @ timing.onsets
     jitter = (times @ timing.onsets**2 - decision**2)[conditions]
-    rests = (bins + 0.5) * task.window / task.bins - decision[conditions] - params.get("latency_shift", 0.0)
+    rests = (bins + 0.5) * task.window / task.bins - decision[conditions]
+    if shifts := space.levels.get("latency_shift"):
+        rests -= np.array([params[key] for key in shifts.keys])[shifts.of_condition[conditions]]
     levels = space.levels[MEDIAN.name]
     level = levels.of_condition[conditions]
     means = np.maximum(np.bincount(level, weights * rests) / np.bincount(level, weights), 0.04 * task.window)
@@ -63,3 +65,15 @@ def with_matched_latency(likelihood: GridLikelihood, x: Vector, times: Array) ->
     params |= dict(zip(levels.keys, means * math.exp(-(shape**2) / 2), strict=True))
     matched = space.coordinates(params | dict.fromkeys(space.levels[SHAPE.name].keys, shape))
     return np.where([base_name(key) in (MEDIAN.name, SHAPE.name) for key in space.free], matched, x)
+
+
+def with_other_tails(likelihood: GridLikelihood, x: Vector, times: Array) -> Iterator[Vector]:
+    """Slow and missed trials taken for lapses, and then for the long tail of a latency that starts late."""
+    task, space = likelihood.task, likelihood.space
+    decisions = (times @ likelihood.timing.onsets)[likelihood.condition_of_cell]
+    rests = task.edges[likelihood.cells["bin"]] - decisions
+    least = np.quantile(rests, 0.02, weights=likelihood.counts, method="inverted_cdf")
+    for tail in ({"lapse": 0.1, "latency_shift": 0.0}, {"lapse": 0.01, "latency_shift": least, SHAPE.name: 0.8}):
+        values = {key: tail[base_name(key)] for key in space.free if base_name(key) in tail}
+        matched = with_matched_latency(likelihood, space.coordinates(space.params(x) | values), times)
+        yield space.coordinates(space.params(matched) | values)

@@ -34,6 +34,7 @@ def search(
     field.ends += run(scout.final, given)
     if effort:
         field.hop(rng, effort)
+        field.ends += run(scout.final, list(scout.alternatives(best_of(field.ends, 1)[0].x)))
     # The coarse solve may rank close optima wrongly.
     ends = sorted(field.ends, key=lambda end: -end.value)
     rescored = (climb(likelihood, end.x, resolution, steps=0) for end in _best_per_niche(ends)[:2] + ends[1:2])

@@ -34,6 +34,10 @@ class Scout:
         """Points from which a climb may find another optimum near the one at `x`."""
         return ()
 
+    def alternatives(self, x: Vector) -> Iterable[Vector]:
+        """Other accounts of the same trials that come close to the optimum at `x`, or beat it."""
+        return ()
+
     def niche(self, x: Vector, resolution: float) -> Hashable:
         return x.round(2).tobytes()
 
