@@ -1,6 +1,7 @@
-"""The one error that means "your input", which the command line prints without a traceback."""
+"""The one error that means "your input", which the command line prints without a traceback, and parts of messages."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,3 +31,14 @@ def check_size(numbers: float, what: str) -> None:
             f"{what} would hold {numbers:,.0f} numbers, too many for memory (the limit is {MAX_NUMBERS:,}). "
             "Use fewer trials, conditions, buttons, bins or samples."
         )
+
+
+def listed(items: Iterable[object], most: int = 30) -> str:
+    """Items for a message, cut short if there are many."""
+    texts = [f"{item:g}" if isinstance(item, float) else f"{item!s:.120}" for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    """Warnings as a printed result shows them."""
+    return [textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in warnings]

@@ -57,6 +57,8 @@ def read_hdf5(path: StrPath, kind: str) -> "xr.DataTree":
     """Load a file of `write_hdf5` into memory."""
     import xarray as xr
 
+    if not Path(path).is_file():
+        raise InputError(f"Cannot open {path} as a stored {kind}: there is no such file.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as stored:
             tree = stored.load()

@@ -6,7 +6,7 @@ import click
 
 from dynbci.files import refuse_existing
 
-PARTICIPANTS = 4
+PARTICIPANTS = 7  # the fewest who can give a protected exceedance probability above 0.95
 REPEATS = 32
 FIGURES = ("posterior.png", "bias.png", "histogram.png")
 
@@ -25,6 +25,7 @@ def demo(out: Path, seed: int, overwrite: bool) -> None:
     import xarray as xr
 
     import dynbci
+    from dynbci.observers.base import base_name
     from dynbci.report.example_values import EXAMPLE, EXAMPLE_TRIAL, PAPER_LOCATIONS
 
     design = dynbci.Design(locations=PAPER_LOCATIONS, reports=["A"])
@@ -40,7 +41,7 @@ def demo(out: Path, seed: int, overwrite: bool) -> None:
 
     fits = {name: own[truth.name] for name, own in result.fits.items() if truth.name in own}
     table = pd.DataFrame({name: fit.params for name, fit in fits.items()})
-    table.insert(0, "true", [EXAMPLE[key.partition("[")[0]] for key in table.index])
+    table.insert(0, "true", [EXAMPLE[base_name(key)] for key in table.index])
     click.echo(f"\nTrue and recovered parameters:\n{table.to_string(float_format='{:.3f}'.format)}\n\n{result!r}\n")
 
     drawn = [fit for own in result.fits.values() for fit in own.values()]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynbci.cli.model_options import assignments, names, numbers, option_group
+from dynbci.cli.parsing import assignments, names, numbers, option_group
 
 if TYPE_CHECKING:
     from dynbci.data.design import Design
@@ -35,10 +35,10 @@ design_options = option_group(
 )
 
 
-def make_design(given: Mapping[str, Any]) -> "Design":
+def make_design(given: Mapping[str, Any], observer: str | None = None) -> "Design":
     from dynbci.data.design import Design
     from dynbci.report.example_values import PAPER_LOCATIONS
 
-    options = {"locations": PAPER_LOCATIONS, **given}
+    options = {"locations": PAPER_LOCATIONS, "response": "side" if observer == "sampling" else "buttons", **given}
     options["timed"] = not options.pop("choice_only", False)
     return Design(**options)

@@ -7,6 +7,7 @@ import click
 
 from dynbci.cli.model_options import make_model, model_options, param_option
 from dynbci.cli.reading_options import reading_options
+from dynbci.cli.sources import read_sources
 from dynbci.errors import look_up
 
 
@@ -44,7 +45,7 @@ def explore(
 
     data: Any = None
     if sources:
-        parts = dynbci.split_participants(dynbci.read_trials(list(sources) if sources[1:] else sources[0], **reading))
+        parts = dynbci.split_participants(read_sources(sources, reading, takes_model=True))
         participant = participant or next(iter(parts))
         data = look_up("participant", participant, parts)
         click.echo(f"Showing participant {participant}, of {len(parts)}.")

@@ -1,6 +1,6 @@
 """`dynbci fit`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,8 @@ import click
 
 from dynbci.cli.model_options import make_model, model_options
 from dynbci.cli.reading_options import reading_options
+from dynbci.cli.running import run_each
+from dynbci.cli.sources import read_sources
 from dynbci.errors import InputError, look_up
 from dynbci.files import refuse_existing
 
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
 
     from dynbci.estimation.result import Fit
     from dynbci.observers.base import Observer
-    from dynbci.study.pools import Call, Outcome
 
 TABLE = "fits.csv"
 
@@ -56,58 +57,36 @@ def fit(
         refuse_existing(out / TABLE, overwrite)
 
     import pandas as pd
-    from tqdm.auto import tqdm
 
-    from dynbci.data.reading import read_trials
     from dynbci.data.task import Task
     from dynbci.data.trials import split_participants
-    from dynbci.estimation.api import checked_resolution
+    from dynbci.estimation.api import bind_first, checked_resolution
     from dynbci.files import write_csv
     from dynbci.report.gallery import file_stems
 
     checked_resolution(search["resolution"])
-    trials = read_trials(sources[0] if len(sources) == 1 else list(sources), **reading)
+    trials = read_sources(sources, reading, takes_model=True)
     everyone = split_participants(trials)
     parts = {name: look_up("participant", name, everyone) for name in chosen or everyone}
     tasks = {name: Task.of(part) for name, part in parts.items()}
     observers = {task: make_model(model, task) for task in set(tasks.values())}
     models = {name: observers[task] for name, task in tasks.items()}
-    _check_models(models, parts)
+    bind_first((models[name], own) for name, own in parts.items())
     stems = {name: out / stem for name, stem in file_stems("participant", everyone).items() if out and name in parts}
     _claim(list(stems.values()), overwrite)
 
     alone = len(parts) == 1
     search |= {"workers": workers if alone else 1, "progress": alone and not quiet}
-    calls = [
-        partial(_fit_one, models[name], parts[name], search, stems.get(name), figures, overwrite) for name in parts
-    ]
-    rows, failed = {}, []
-    outcomes = _run(calls, workers)
-    for outcome in tqdm(outcomes, "Fitting", len(calls), leave=False, unit=" fits", disable=quiet or alone):
-        if outcome.error is None:
-            rows[outcome.position], text = outcome.value
-            tqdm.write(f"{text}\n")
-        else:
-            failed.append(f"Participant {list(parts)[outcome.position]}: {outcome.error}")
+    calls = {
+        f"Participant {name}": partial(_fit_one, models[name], own, search, stems.get(name), figures, overwrite)
+        for name, own in parts.items()
+    }
+    rows, failed = run_each(calls, "Fitting", workers, quiet)
     if out and rows:
-        write_csv(pd.DataFrame(rows[position] for position in sorted(rows)), out / TABLE, overwrite)
+        write_csv(pd.DataFrame(rows.values()), out / TABLE, overwrite)
         click.echo(f"Wrote {TABLE} and each participant's fit{' and figures' * figures} in {out}")
     if failed:
         raise InputError("\n".join(failed))
-
-
-def _check_models(models: Mapping[str, "Observer"], parts: Mapping[str, "xr.Dataset"]) -> None:
-    """Stop before the work if the model suits no participant."""
-    from dynbci.estimation.api import bind
-
-    problems = []
-    for name, trials in parts.items():
-        try:
-            bind(models[name], trials)
-            return
-        except InputError as error:
-            problems.append(error)
-    raise problems[0]
 
 
 def _claim(stems: Sequence[Path], overwrite: bool) -> None:
@@ -118,15 +97,6 @@ def _claim(stems: Sequence[Path], overwrite: bool) -> None:
             refuse_existing(path, overwrite)
     if stems:
         stems[0].parent.mkdir(parents=True, exist_ok=True)
-
-
-def _run(calls: Sequence["Call"], workers: int | None) -> Iterator["Outcome"]:
-    from loky import cpu_count
-
-    from dynbci.study.pools import open_pool
-
-    with open_pool(min(workers or cpu_count(), len(calls))) as pool:
-        yield from pool(calls)
 
 
 def _fit_one(

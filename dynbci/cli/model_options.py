@@ -1,11 +1,11 @@
 """The options that choose an observer and its parameters, shared by the commands that take one model."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from dynbci.cli.parsing import assignments, flag, names, numbers, option_group
 from dynbci.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,57 +25,6 @@ SWITCHES = {
     "latency_shift": "Give the latency a minimum.",
     "latency_disparity": "Let the latency depend on disparity.",
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def numbers(text: str) -> tuple[float, ...]:
-    """Such as "-9,0,9"."""
-    try:
-        return tuple(float(part) for part in text.split(","))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a list of numbers with commas between them.") from None
-
-
-def names(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")] if text else []
-
-
-def assignments(*declarations: str, metavar: str, convert: Callable[[str], Any], help: str) -> Callable[..., Any]:
-    """A repeatable NAME=VALUE option, which the command gets as a dict."""
-
-    def parse(ctx: click.Context, param: click.Parameter, given: Iterable[str]) -> dict[str, Any]:
-        found = {}
-        for text in given:
-            name, equals, value = (part.strip() for part in text.partition("="))
-            if not (name and equals):
-                raise click.BadParameter(f"Write {metavar}, not {text!r}.")
-            if name in found:
-                raise click.BadParameter(f"{name} is given twice.")
-            try:
-                found[name] = convert(value)
-            except ValueError as error:
-                raise click.BadParameter(f"{text}: {error}") from error
-        return found
-
-    return click.option(*declarations, metavar=metavar, multiple=True, callback=parse, help=f"{help} Repeatable.")
-
-
-def option_group(keyword: str, options: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
-    """A decorator that adds `options` and hands those that were given to the command as one dict, `keyword`."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(command)
-        def gathered(*args: Any, **values: Any) -> Any:
-            own = {name: values.pop(name) for name in options}
-            given = {name: value for name, value in own.items() if value not in (None, {}) and value is not False}
-            return command(*args, **values, **{keyword: given})
-
-        return functools.reduce(lambda inner, option: option(inner), reversed(list(options.values())), gathered)
-
-    return decorate
 
 
 def _option(name: str, help: str, **settings: Any) -> dict[str, Callable[..., Any]]:

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from dynbci.cli.design_options import design_options, make_design
-from dynbci.cli.model_options import make_model, model_options, numbers, param_option
+from dynbci.cli.model_options import make_model, model_options, param_option
+from dynbci.cli.parsing import numbers
 from dynbci.cli.rival_options import RIVAL_HELP, STORED, load_stored, make_rival, plugin_option, refuse_beside_stored
 from dynbci.errors import InputError
 from dynbci.files import refuse_existing
@@ -63,6 +64,7 @@ def plan(
 
     from dynbci.estimation.result import Fit
     from dynbci.files import write_csv
+    from dynbci.observers.base import base_name
     from dynbci.report.example_values import example_params
     from dynbci.report.planning import plan_experiment
     from dynbci.report.recovery_figures import plot_information, plot_plan
@@ -75,10 +77,10 @@ def plan(
         experiment = make_design(design) if design else fit.design
         observer, other = fit.model, make_rival(rival, experiment)
         experiment = experiment if design else Truth.from_fit(fit, [other]).design
-        kept = {key: fit.params[key] for key in fit.free if key.partition("[")[0] not in params}
+        kept = {key: fit.params[key] for key in fit.free if base_name(key) not in params}
         params = kept | params
     else:
-        experiment = make_design({"response": "side"} | design if model.get("observer") == "sampling" else design)
+        experiment = make_design(design, model.get("observer"))
         observer, other = make_model(model, experiment.task), make_rival(rival, experiment)
     values = example_params(observer, experiment, params)
     given = {name: value for name, value in options.items() if value is not None}

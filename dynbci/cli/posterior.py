@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dynbci.cli.model_options import assignments
+from dynbci.cli.parsing import assignments
+from dynbci.cli.running import run_each
 from dynbci.errors import InputError
 from dynbci.files import refuse_existing
 
@@ -50,31 +51,22 @@ def posterior(
             refuse_existing(path, overwrite)
 
     import pandas as pd
-    from loky import cpu_count
-    from tqdm.auto import tqdm
 
     from dynbci.estimation.bayes.posterior import checked_target
     from dynbci.estimation.result import load_fit
     from dynbci.files import write_csv
-    from dynbci.study.pools import open_pool
 
     loaded = [load_fit(path) for path in fits]
     for fit in loaded:
         checked_target(fit.model, fit.trials, sampling["priors"], fit.resolution)
-    alone = len(fits) == 1
-    sampling["progress"] = alone and not quiet
-    calls = [partial(_sample, fit, sampling, also, stem, overwrite) for fit, stem in zip(loaded, stems, strict=True)]
-    rows, failed = {}, []
-    with open_pool(min(workers or cpu_count(), len(calls))) as pool:
-        for outcome in tqdm(pool(calls), "Sampling", len(calls), leave=False, unit=" fits", disable=quiet or alone):
-            if outcome.error is None:
-                row, text = outcome.value
-                rows[outcome.position] = {"fit": str(fits[outcome.position]), **row}
-                tqdm.write(f"{text}\n")
-            else:
-                failed.append(f"{fits[outcome.position]}: {outcome.error}")
+    sampling["progress"] = len(fits) == 1 and not quiet
+    calls = {
+        str(path): partial(_sample, fit, sampling, also, stem, overwrite)
+        for path, fit, stem in zip(fits, loaded, stems, strict=True)
+    }
+    rows, failed = run_each(calls, "Sampling", workers, quiet)
     if out and rows:
-        write_csv(pd.DataFrame(rows[position] for position in sorted(rows)), out / "evidence.csv", overwrite)
+        write_csv(pd.DataFrame({"fit": path, **row} for path, row in rows.items()), out / "evidence.csv", overwrite)
         click.echo(f"Wrote evidence.csv and each fit's samples and figure in {out}")
     if failed:
         raise InputError("\n".join(failed))

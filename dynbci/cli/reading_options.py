@@ -1,10 +1,10 @@
 """The options of `read_trials`, for every command that reads trials."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
+
+from dynbci.cli.parsing import numbers, option_group
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -12,6 +12,10 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals or not name.strip():
         raise click.BadParameter(f"{text!r} needs the form NAME=VALUE.")
     return name.strip(), value.strip()
+
+
+def _list(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    return list(texts)
 
 
 def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -27,13 +31,6 @@ def _value_maps(context: click.Context, option: click.Parameter, texts: tuple[st
         for column in columns.split(","):
             maps.setdefault(column.strip(), {}).update(map(_pair, pairs.split(",")))
     return maps
-
-
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is no list of numbers, such as -9,0,9.") from None
 
 
 #: Each keyword of `read_trials`: its flag, its help, and click's other settings.
@@ -56,7 +53,7 @@ OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "where": (
         "--where",
         "Keep the rows that meet this: 'block > 1', 'participant == 1,2'. Repeatable.",
-        {"metavar": "CONDITION", "multiple": True, "callback": lambda context, option, texts: list(texts)},
+        {"metavar": "CONDITION", "multiple": True, "callback": _list},
     ),
     "rt_unit": ("--rt-unit", "The unit of RTs, if the header does not say.", {"type": click.Choice(["s", "ms"])}),
     "response": (
@@ -64,23 +61,27 @@ OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "The kind of response, if it is not evident.",
         {"type": click.Choice(["buttons", "continuous", "side", "none"])},
     ),
-    "buttons": ("--buttons", "The buttons' locations: -9,0,9.", {"metavar": "LIST", "callback": _numbers}),
+    "buttons": ("--buttons", "The buttons' locations: -9,0,9.", {"metavar": "LIST", "type": numbers}),
     "keys": ("--keys", "The buttons' keys from left to right: 'a s d f'.", {"metavar": "KEYS"}),
     "first_button": ("--first-button", "Responses are button numbers, and this is the leftmost.", {"type": int}),
     "response_range": (
         "--response-range",
         "The ends of a continuous scale.",
-        {"metavar": "LOW,HIGH", "callback": _numbers},
+        {"metavar": "LOW,HIGH", "type": numbers},
     ),
     "window": ("--window", "Length of the RT histogram in seconds. [default: 2.5, or as needed]", {"type": float}),
     "bins": ("--bins", "Number of RT bins. [default: 64]", {"type": int}),
     "late": (
         "--late",
-        "'removed' if late and missed trials were taken out of the data. [default: censored]",
+        "'removed' leaves out late and missed trials, or says that they were. [default: censored]",
         {"type": click.Choice(["censored", "removed"])},
     ),
     "layout": ("--layout", "Four columns without a header.", {"type": click.Choice(["bcitoolbox"])}),
-    "sheet": ("--sheet", "The sheet of a workbook, or '*' for all.", {"metavar": "NAME"}),
+    "sheet": (
+        "--sheet",
+        "A workbook's sheet, or '*' for all. Repeatable.",
+        {"metavar": "NAME", "multiple": True, "callback": _list},
+    ),
     "variable": ("--variable", "The MATLAB variable that holds the trials.", {"metavar": "NAME"}),
     "name_pattern": ("--name-pattern", "Finds the participant in file names: 's\\d+'.", {"metavar": "REGEX"}),
     "encoding": ("--encoding", "For text that is not UTF-8, UTF-16 or Windows-1252.", {"metavar": "NAME"}),
@@ -88,15 +89,11 @@ OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
 }
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options to a command's function, which gets those that were given as one dict, `reading`."""
-
-    @functools.wraps(command)
-    def with_reading(*args: Any, **kwargs: Any) -> Any:
-        given = {keyword: kwargs.pop(f"reading_{keyword}") for keyword in OPTIONS}
-        reading = {keyword: value for keyword, value in given.items() if value not in (None, [], {})}
-        return command(*args, reading=reading, **kwargs)
-
-    for keyword, (flag, text, settings) in reversed(OPTIONS.items()):
-        click.option(flag, f"reading_{keyword}", help=text, **settings)(with_reading)
-    return with_reading
+#: Gives a command `reading`: those keywords that were given.
+reading_options = option_group(
+    "reading",
+    {
+        keyword: click.option(flag, keyword, help=text, **settings)
+        for keyword, (flag, text, settings) in OPTIONS.items()
+    },
+)

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from dynbci.cli.design_options import design_options, make_design
-from dynbci.cli.model_options import assignments, make_model, model_options, numbers, param_option
+from dynbci.cli.model_options import make_model, model_options, param_option
+from dynbci.cli.parsing import EVIDENCES, assignments, numbers
 from dynbci.cli.rival_options import RIVAL_HELP, STORED, load_stored, make_rival, plugin_option, refuse_beside_stored
-from dynbci.cli.study import RESUME
+from dynbci.cli.running import resumable
 
 REPEATS = 16
 
@@ -27,9 +28,7 @@ REPEATS = 16
 @click.option("--simulations", type=click.IntRange(1), help="Participants per model.  [default: 20]")
 @click.option("--repeats", type=click.IntRange(1), help=f"Trials per condition.  [default: as stored, else {REPEATS}]")
 @click.option("--confusion/--no-confusion", default=True, help="Fit every model to every simulation.")
-@click.option(
-    "--evidence", type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold", "kfold_fit"]), default="bic"
-)
+@click.option("--evidence", type=EVIDENCES, default="bic")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--effort", type=click.IntRange(1, 100), default=1, help="Multiplies each search.")
 @click.option("--resolution", type=float, default=1.0, help="Higher is slower and more accurate.")
@@ -77,7 +76,7 @@ def recover(
 
     source: Any = [load_stored(path, plugins) for path in stored]
     if not stored:
-        experiment = make_design({"response": "side"} | design if model.get("observer") == "sampling" else design)
+        experiment = make_design(design, model.get("observer"))
         observer = make_model(model, experiment.task)
         space = bind_design(observer, experiment).space
         source = Truth(observer, example_values(observer, space, experiment, {**params, **ranges}), experiment)
@@ -92,9 +91,6 @@ def recover(
     known = source.family.models if isinstance(source, StudyResult) else {}
     options["rivals"] = [known.get(text) or make_rival(text, experiment) for text in rivals]
     options["models"] = "all" if "all" in names else names or None
-    try:
+    with resumable(out):
         found = recovery.recover(source, out, progress=not quiet, **options)
-    except KeyboardInterrupt:
-        click.echo(f"\nInterrupted. {RESUME}", err=True)
-        raise SystemExit(130) from None
     click.echo(f"{found!r}\n\nWrote the tables and figures in {out}")

@@ -47,7 +47,7 @@ def simulate(
     from dynbci.files import write_csv
     from dynbci.report.example_values import example_params
 
-    experiment = make_design({"response": "side"} | design if model.get("observer") == "sampling" else design)
+    experiment = make_design(design, model.get("observer"))
     observer = make_model(model, experiment.task)
     values = example_params(observer, experiment, params)
     check_size(participants * repeats * len(experiment) * 10, "The simulated trials")

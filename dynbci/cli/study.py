@@ -1,14 +1,14 @@
 """`dynbci study`."""
 
-import errno
 from pathlib import Path
 from typing import Any
 
 import click
 
+from dynbci.cli.parsing import EVIDENCES
 from dynbci.cli.reading_options import reading_options
-
-RESUME = "Finished fits are kept, and the same command resumes."
+from dynbci.cli.running import resumable
+from dynbci.cli.sources import study_keywords
 
 
 @click.command()
@@ -21,10 +21,13 @@ RESUME = "Finished fits are kept, and the same command resumes."
     multiple=True,
     help="In seconds; repeat for several.  [default: 1, 1/4, 1/8, 1/16 and 1/32 of the window]",
 )
+@click.option("--rule", help="Only this stopping rule, as in fit.  [default: the paper's four]")
+@click.option("--readout", help="Only this readout, as in fit.")
+@click.option("--rivals/--no-rivals", default=None, help="Add the static rivals to dynamic models.  [default: rivals]")
 @click.option("--by", multiple=True, metavar="PARAMETER=COLUMN[,COLUMN]", help="One value per level; repeatable.")
 @click.option(
     "--evidence",
-    type=click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold", "kfold_fit"]),
+    type=EVIDENCES,
     multiple=True,
     help="What models are compared by; repeatable, and the first leads.  [default: bic]",
 )
@@ -45,38 +48,24 @@ def study(
     Give a file of trials, a study file, or both. What the command line gives overrides the study file. Run the same
     command again to resume.
     """
-    files = [source for source in sources if source.lower().endswith(".toml")]
-    data = [source for source in sources if source not in files]
-    if len(files) > 1:
-        raise click.UsageError(f"Give one study file, not {len(files)}.")
     if malformed := [entry for entry in by if not all(entry.partition("=")[::2])]:
         raise click.UsageError(f"--by takes PARAMETER=COLUMN, such as sigma_a=reliability, not {malformed[0]!r}.")
 
     from dynbci.report.study import run_study
-    from dynbci.study.study_file import read_study_file
+    from dynbci.study.study_file import plugin_loader
 
-    keywords = read_study_file(files[0]) if files else {}
+    keywords = study_keywords(sources, reading)
+    if shared := {name: value for name in ("rule", "readout") if (value := options.pop(name))}:
+        keywords["model"] = keywords.get("model", {}) | plugin_loader()(shared)
+        if crossed := shared.keys() & keywords.get("factors", {}).keys():
+            raise click.UsageError(f"--{min(crossed)} is for every model, but the study file has it as a factor.")
     keywords |= {name: value for name, value in options.items() if value not in (None, ())}
-    stored = keywords.setdefault("reading", {})
-    for name, value in reading.items():
-        stored[name] = stored[name] | value if isinstance(value, dict) and isinstance(stored.get(name), dict) else value
     if by:
         given: dict[str, list[str]] = {}
         for name, _, columns in (entry.partition("=") for entry in by):
             given.setdefault(name, []).extend(columns.split(","))
         keywords["by"] = keywords.get("by", {}) | given
-    if data:
-        keywords["trials"] = data[0] if len(data) == 1 else data
-    if "trials" not in keywords:
-        raise click.UsageError(f"{files[0]} names no data. Give the file of trials after it, or a path in [data].")
-    try:
+    with resumable(out):
         result = run_study(out=out, progress=not quiet, **keywords)
-    except KeyboardInterrupt:
-        click.echo(f"\nInterrupted. {RESUME}", err=True)
-        raise SystemExit(130) from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise click.ClickException(f"Cannot write to {out}: {error.strerror}. {RESUME}") from error
     click.echo(repr(result))
     click.echo(f"\nWrote {'report.html, ' if options['report'] else ''}fits.csv and results.h5 in {out}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dynbci.errors import InputError, look_up
+from dynbci.errors import InputError, listed, look_up
 
 if TYPE_CHECKING:
     from dynbci.estimation.result import Fit
@@ -19,11 +19,6 @@ COMPUTED = ("marginal", "loo", "kfold", "kfold_fit")
 
 def checked_method(method: str) -> str:
     return look_up("evidence", method, {name: name for name in (*CRITERIA, *COMPUTED)})
-
-
-def listed(items: Iterable[Any], most: int = 8) -> str:
-    texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def checked_evidence(
@@ -62,7 +57,7 @@ def _attribute(name: str, cell: Any) -> Any:
 def _cells(marked: pd.DataFrame) -> str:
     rows, columns = np.nonzero(marked.to_numpy())
     pairs = zip(marked.index[rows], marked.columns[columns], strict=True)
-    return listed(f"participant {participant} with model {model}" for participant, model in pairs)
+    return listed((f"participant {participant} with model {model}" for participant, model in pairs), 8)
 
 
 def _named(given: Any) -> list[tuple[str, "Fit"]]:

@@ -167,6 +167,7 @@ def _bare(recipe: Keywords, task: Task) -> Any:
         return static
     keywords = {"sample_duration": static.deadline / 8} | keywords
     timing = DynamicObserver(deadline=static.deadline, sample_duration=keywords["sample_duration"])
+    replace(timing, stimulus_duration=keywords.get("stimulus_duration")).refuse_milliseconds()
     # Stopping options mean nothing in one sample, and the observer would refuse them.
     idle = DYNAMIC_ONLY - {"rule", "sample_duration"} if timing.is_static else ()
     return DynamicObserver(**{name: value for name, value in keywords.items() if name not in idle})

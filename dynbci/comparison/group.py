@@ -1,6 +1,5 @@
 """Comparing models, or the levels of a factor, across participants."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,8 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from dynbci.comparison.dirichlet import Array, exceedance, select
-from dynbci.comparison.evidences import checked_evidence, listed
-from dynbci.errors import InputError
+from dynbci.comparison.evidences import checked_evidence
+from dynbci.errors import InputError, listed, warning_lines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +40,7 @@ class Comparison:
         lines = [
             table.to_string(float_format="{:.3f}".format, formatters={"difference": "{:.1f}".format}),
             f"n = {len(self.attributions)}, omnibus risk {self.bor:.3g}",
-            *(textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings),
+            *warning_lines(self.warnings),
         ]
         return "\n".join(lines)
 

@@ -1,6 +1,5 @@
 """The rows of all sheets under common names. Every cell can be traced to its file, row and column."""
 
-import operator
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynbci.data.columns import find_column, listed
+from dynbci.data.columns import find_column
 from dynbci.data.sheets import Sheet
 from dynbci.data.trials import level_label
-from dynbci.errors import InputError
+from dynbci.errors import InputError, listed
 from dynbci.files import FORMULA_STARTS
 
 Mask = NDArray[np.bool_]
@@ -24,7 +23,6 @@ Texts = NDArray[np.object_]
 EMPTY = {"", "n/a", "N/A", "NA", "NaN", "nan", "null", "NULL", "undefined", "<undefined>", "<missing>"}
 NO_VALUE = {word.lower() for word in EMPTY} | {"none", "[]"}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
 def clean(cell: Any) -> str:
@@ -38,7 +36,7 @@ def _unwrapped(text: str) -> str:
     return text[1:-1].strip("'\"") if text[:1] == "[" and text[-1:] == "]" and ", " not in text else text
 
 
-def _number(text: str) -> float | None:
+def number_in(text: str) -> float | None:
     """The number in `text`: NaN if it is empty, None if it is something else."""
     text = _unwrapped(text)
     if text.lower() in NO_VALUE:
@@ -52,7 +50,7 @@ def _number(text: str) -> float | None:
 def code(cell: Any) -> str:
     """A cell as value maps and filters compare it: "1.0" equals 1, and case does not matter."""
     text = _unwrapped(clean(cell))
-    number = _number(text)
+    number = number_in(text)
     return text.lower() if number is None else level_label(number)
 
 
@@ -117,7 +115,7 @@ class Cells:
     def empty(self, name: str) -> Mask:
         if name not in self:
             return np.ones(len(self), dtype=bool)
-        parsed, bad = self._parse(name, strict=False)
+        parsed, bad = self.parse(name, strict=False)
         return np.isnan(parsed) & ~bad
 
     def blank(self) -> Mask:
@@ -128,7 +126,7 @@ class Cells:
             rows[rows] = (column.isna() | (column == "")).to_numpy(bool, na_value=True)
         return rows
 
-    def _parse(self, name: str, strict: bool) -> tuple[Floats, Mask]:
+    def parse(self, name: str, strict: bool) -> tuple[Floats, Mask]:
         """The column's numbers, and the rows that hold something else."""
         if self.table[name].dtype.kind in "biuf":
             column = self.table[name].to_numpy(float, na_value=np.nan)
@@ -141,7 +139,7 @@ class Cells:
             pass
         index, distinct = self._distinct(name)
         texts = [cell.strip() if isinstance(cell, str) else _exact(cell) for cell in distinct]
-        parsed = [_number(text) for text in texts]
+        parsed = [number_in(text) for text in texts]
         commas = [text for text, number in zip(texts, parsed, strict=True) if "," in text and number is not None]
         if strict and commas and not self.decimal_comma and all(map(_THOUSANDS.fullmatch, commas)):
             remedy = "Pass decimal_comma=True (--decimal-comma), or save the file without thousands separators."
@@ -152,7 +150,7 @@ class Cells:
         """A column of finite numbers, with NaN for empty cells and for a column that is not there."""
         if name not in self:
             return np.full(len(self), np.nan)
-        parsed, bad = self._parse(name, strict=True)
+        parsed, bad = self.parse(name, strict=True)
         self.refuse(bad, name, f"is not a number. {remedy or 'Correct it, or ' + values_option(name)}")
         self.refuse(np.isinf(parsed), name, "is not a finite number.")
         return parsed + 0.0
@@ -168,7 +166,7 @@ class Cells:
     def other(self, name: str) -> NDArray[Any]:
         """Any other column: numbers if that loses nothing, else text."""
         if self.table[name].dtype.kind != "b":
-            parsed, bad = self._parse(name, strict=False)
+            parsed, bad = self.parse(name, strict=False)
             if not bad.any() and not any(re.match(r"0\d|[Nn]one", str(cell)) for cell in self._distinct(name)[1][:999]):
                 whole = (parsed % 1 == 0).all() if np.isfinite(parsed).all() else False
                 if not whole or np.abs(parsed).max(initial=0) < 2**53:
@@ -184,38 +182,11 @@ class Cells:
             self.refuse(~known & (codes != "").to_numpy(), name, f"is not in the value map ({listed(meanings)}).")
         self.table[name] = np.where(known, codes.map(table).to_numpy(object), self.table[name].to_numpy(object))
 
-    def matching(self, condition: str) -> Mask:
-        """The rows that meet a condition such as "block > 1" or "phase == test,retest"."""
-        found = re.fullmatch(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=)\s*(.*?)\s*", condition, re.DOTALL)
-        if not found:
-            raise InputError(f"Cannot read the filter {condition!r}. Write it like 'block > 1' or 'phase == test'.")
-        name, relation, value = self.name_of(found[1]), found[2], found[3]
-        if relation not in _COMPARISONS:
-            inside = self.among(name, [part.strip().strip("'\"") for part in value.split(",")])
-            return ~inside if relation == "!=" else inside
-        limit = _number(value)
-        if limit is None or np.isnan(limit):
-            raise InputError(f"The filter {condition!r} needs one number after {relation}. Give each condition apart.")
-        return _COMPARISONS[relation](self._parse(name, strict=True)[0], limit)
-
-    def among(self, name: str, wanted: Sequence[Any]) -> Mask:
-        """The rows that hold one of `wanted`. A value that no row holds is taken for a typing error."""
-        texts, codes = self.texts(name), self.texts(name, code)
-        rows = np.zeros(len(self), dtype=bool)
-        for value in wanted:
-            # Participants 1.1 and 1.10 are two people.
-            exact = name == "participant" and (texts == clean(value)).any()
-            found = texts == clean(value) if exact else codes == code(value)
-            if code(value) and not found.any():
-                held = listed(pd.unique(texts), 12)
-                raise InputError(f"The filter names {value!r}, but {name} in {self.source} holds only: {held}.")
-            rows |= found
-        return rows
-
 
 def _exact(cell: Any) -> str:
     return repr(float(cell)) if isinstance(cell, float) else level_label(cell)
 
 
 def values_option(name: str) -> str:
-    return f"pass values={{{name!r}: {{CODE: MEANING}}}} (--value {name}:CODE=MEANING)."
+    given = f"values={{{name!r}: {{CODE: MEANING}}}}"
+    return f"pass {given} (--value {name}:CODE=MEANING). An empty MEANING is an empty cell."

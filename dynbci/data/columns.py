@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
+from typing import Any
 
-from dynbci.errors import InputError
+from dynbci.errors import InputError, listed
 
 ColumnMap = Mapping[str, str | int]
 
@@ -70,10 +71,12 @@ def count_known(cells: Iterable[str], columns: ColumnMap) -> int:
 
 
 def find_column(wanted: str | int, headers: Sequence[str], source: str) -> int:
-    """The position of a column, given by name in any letter case or by number from 1."""
+    """The position of a column, given by number from 1 or by name, in any letter case and with or without a unit."""
     text = str(wanted).strip()
     found = [i for i, header in enumerate(headers) if header == text]
     found = found or [i for i, header in enumerate(headers) if header.lower() == text.lower()]
+    if not found and _key(text) and not text.isdecimal():
+        found = [i for i, header in enumerate(headers) if _key(header) == _key(text) and not split_unit(text)[1]]
     if len(found) > 1:
         raise InputError(f"{source} has {len(found)} columns called {text!r}. Give the one you mean by its number.")
     if not found and not (text.isdecimal() and 1 <= int(text) <= len(headers)):
@@ -95,7 +98,7 @@ def assign_columns(headers: Sequence[str], columns: ColumnMap, settled: Iterable
         if len(found) > 1:
             raise InputError(
                 f"{source}: {role} could be the column {' or '.join(repr(headers[i]) for i in found)}. "
-                f"Say which with {column_option(role, headers[found[0]])}."
+                f"Say which with {column_option(role)}."
             )
         if found:
             named[role] = found[0]
@@ -109,12 +112,11 @@ def assign_columns(headers: Sequence[str], columns: ColumnMap, settled: Iterable
     return named
 
 
+def by_role(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`given` with dynbci's own column names in lower case, so that "RT" is not taken for some other column."""
+    return {str(name).lower() if str(name).lower() in NAMES else name: value for name, value in (given or {}).items()}
+
+
 def column_option(role: str, header: str = "NAME") -> str:
     """How to map a column, in Python and on the command line."""
     return f"columns={{{role!r}: {header!r}}} (--column {role}={header})"
-
-
-def listed(items: Iterable[object], most: int = 30) -> str:
-    """Items for a message, cut short if there are many."""
-    texts = [f"{item:g}" if isinstance(item, float) else f"{item!s:.40}" for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

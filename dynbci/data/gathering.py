@@ -1,6 +1,6 @@
 """Collecting a source's sheets into one table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,21 @@ import xarray as xr
 from dynbci.data.cells import Cells, code
 from dynbci.data.columns import LOOSE_NAMES, NAMES, ColumnMap, assign_columns
 from dynbci.data.matlab import read_matlab
-from dynbci.data.sheets import MAX_BYTES, Sheet, find_files, implied_by_names, read_sheets, refuse_rows
+from dynbci.data.sheets import MAX_BYTES, WORKBOOKS, Sheet, find_files, implied_by_names, read_text_file, refuse_rows
 from dynbci.data.task import Task
 from dynbci.data.trials import CANONICAL, TASK_COLUMN, split_participants, to_frame
 from dynbci.data.variables import REPORTS
+from dynbci.data.workbooks import read_workbook
 from dynbci.errors import InputError
+
+FEWEST_COPIED = 20  # rows
 
 
 def gather(
     source: Any,
     columns: ColumnMap,
     constants: Mapping[str, Any],
-    sheet: str | None,
+    sheet: str | Sequence[str] | None,
     variable: str | None,
     name_pattern: str | None,
     encoding: str | None,
@@ -42,10 +45,13 @@ def gather(
         if sum(path.stat().st_size for path in paths) > MAX_BYTES:
             raise InputError(f"{source} holds more than {MAX_BYTES / 1e9:g} GB, which is the limit. Read it in parts.")
         for path, implied in zip(paths, implied_by_names(paths, name_pattern), strict=True):
-            matlab = path.suffix.lower() == ".mat"
-            for found in (
-                read_matlab(path, columns, variable) if matlab else read_sheets(path, columns, sheet, encoding)
-            ):
+            if (suffix := path.suffix.lower()) == ".mat":
+                tables = read_matlab(path, columns, variable)
+            elif suffix in WORKBOOKS:
+                tables = read_workbook(path, columns, sheet)
+            else:
+                tables = read_text_file(path, columns, encoding)
+            for found in tables:
                 if "participant" in found.implied and len(paths) > 1:
                     found.implied["participant"] = f"{implied['participant']}/{found.implied['participant']}"
                 found.implied = implied | found.implied
@@ -58,7 +64,18 @@ def gather(
             positions.append(_name_columns(found, {**exact, **columns}, constants, list(NAMES)))
         else:
             positions.append(_name_columns(found, columns, constants, settled))
+    _refuse_copies(sheets)
     return Cells(sheets, positions, decimal_comma)
+
+
+def _refuse_copies(sheets: Sequence[Sheet]) -> None:
+    """A copy of a file in its folder would count every trial twice. Short tables can be equal by chance."""
+    seen: dict[Any, Sheet] = {}
+    for sheet in (sheet for sheet in sheets if len(sheets) > 1 and len(sheet.cells) >= FEWEST_COPIED):
+        rows = map(str, sheet.cells.iloc[:FEWEST_COPIED].to_numpy().tolist())
+        first = seen.setdefault((sheet.added.get("participant"), len(sheet.cells), *rows), sheet)
+        if first is not sheet and first.cells.equals(sheet.cells):
+            raise InputError(f"{first.source} and {sheet.source} hold the very same trials. Leave the copy out.")
 
 
 def _name_columns(sheet: Sheet, columns: ColumnMap, constants: Mapping[str, Any], settled: list[str]) -> dict[str, int]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dynbci.data.columns import ColumnMap, column_option, count_known, listed
+from dynbci.data.columns import ColumnMap, column_option, count_known
 from dynbci.data.sheets import Sheet, refuse_rows, sheet_from_grid
-from dynbci.errors import InputError
+from dynbci.errors import InputError, listed
 
 WORKSPACE = "(all variables)"
 

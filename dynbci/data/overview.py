@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dynbci.data.columns import listed
 from dynbci.data.task import Task
-from dynbci.data.trials import CANONICAL, FILTERED, left_out, level_label, split_participants, to_frame, weights
+from dynbci.data.trials import (
+    CANONICAL,
+    FILTERED,
+    fingerprint,
+    left_out,
+    level_label,
+    split_participants,
+    to_frame,
+    weights,
+)
+from dynbci.errors import listed
 
 #: With fewer responses than this, chance alone would raise flags.
 ENOUGH_TRIALS = 20
@@ -44,6 +53,7 @@ def overview(trials: xr.Dataset) -> Overview:
     """Participants, designs, RT ranges, the rows left out, and participants whose responses look wrong."""
     rows, flags = [], []
     designs: dict[tuple[str, ...], int] = {}
+    owners: dict[str, str] = {}
     parts = split_participants(trials)
     for name, own in parts.items():
         task, weight = Task.of(own), weights(own)
@@ -60,7 +70,10 @@ def overview(trials: xr.Dataset) -> Overview:
                 share = (late + missed) / weight.sum()
                 flags.append(f"{name}: {share:.0%} of the trials are late or missed. Are all of these rows trials?")
         rows.append(row)
-        flags += [f"{name}: {flag}" for flag in _response_flags(own, task)]
+        flags += [f"{name}: {flag}" for flag in response_flags(own)]
+        if weight.sum() >= ENOUGH_TRIALS:
+            twin = owners.setdefault(fingerprint(own.assign(participant=("trial", np.zeros(len(weight))))), name)
+            flags += [f"{name}: the trials are the very same as those of {twin}. Is a file a copy?"] * (twin != name)
     omitted = left_out(trials)
     unasked = omitted[~omitted["reason"].str.startswith(FILTERED)] if len(omitted) else omitted
     flags += [f"{name}: no trial is left." for name in unasked["participant"].unique() if name and name not in parts]
@@ -93,8 +106,9 @@ def _describe(task: Task, conditions: pd.DataFrame) -> tuple[str, ...]:
     return (*lines, f"RT: {timing}")
 
 
-def _response_flags(trials: xr.Dataset, task: Task) -> list[str]:
-    target = trials["s_a"].values
+def response_flags(trials: xr.Dataset) -> list[str]:
+    """How one participant's responses look wrong, if they do."""
+    task, target = Task.of(trials), trials["s_a"].values
     if "report" in trials:
         target = np.where(trials["report"].values == "V", trials["s_v"].values, target)
     used = ~np.isnan(trials["response"].values + target) & (weights(trials) > 0)

@@ -12,12 +12,12 @@ import xarray as xr
 
 from dynbci.data import responses, variables
 from dynbci.data.cells import Cells, Mask
-from dynbci.data.columns import NAMES, ColumnMap, column_option, listed
+from dynbci.data.columns import NAMES, ColumnMap, by_role, column_option
 from dynbci.data.gathering import gather, stored_tasks
 from dynbci.data.selection import LAYOUTS, Ledger, select_rows
 from dynbci.data.task import RESPONSES, Task, finite_numbers, tasks_to_json
 from dynbci.data.trials import CANONICAL, make_trials, rows_by_participant
-from dynbci.errors import InputError, look_up
+from dynbci.errors import InputError, listed, look_up
 
 _RT_LIKE = r"(?<![a-z])rts?(?![a-z])(?!_original)|latency|^reak|^reaction"
 
@@ -43,7 +43,7 @@ def read_trials(
     bins: int | None = None,
     late: str | None = None,
     layout: str | None = None,
-    sheet: str | None = None,
+    sheet: str | Sequence[str] | None = None,
     variable: str | None = None,
     name_pattern: str | None = None,
     encoding: str | None = None,
@@ -66,9 +66,9 @@ def read_trials(
         response_range: The ends of a continuous scale. By default each participant's range of stimuli and responses.
         window: The RT histogram's length in seconds. By default 2.5, or more if over 3% of the RTs are longer.
         bins: The number of RT bins; 64 by default.
-        late: "censored" (the default) scores late and missed trials. "removed" is for data that no longer hold them.
+        late: "censored" (the default) scores late and missed trials. "removed" leaves them out, if any are left.
         layout: "bcitoolbox" for that toolbox's four columns without a header.
-        sheet: A workbook's sheet, or "*" for all of them.
+        sheet: A workbook's sheet, a list of them, or "*" for all.
         variable: The MATLAB variable that holds the trials. Dots lead into structs.
         name_pattern: A regular expression that finds the participant in each file's name.
         encoding: The encoding of text files that are not UTF-8, UTF-16 or Windows-1252.
@@ -88,18 +88,20 @@ def read_trials(
     axis: dict[str, Any] = {"window": window, "bins": bins, "late": late}
     axis = {name: value for name, value in axis.items() if value is not None}
 
-    named = {**(look_up("layout", layout, LAYOUTS) if layout else {}), **(columns or {})}
-    cells = gather(source, named, constants or {}, sheet, variable, name_pattern, encoding, decimal_comma)
+    named = {**(look_up("layout", layout, LAYOUTS) if layout else {}), **by_role(columns)}
+    cells = gather(source, named, by_role(constants), sheet, variable, name_pattern, encoding, decimal_comma)
     ledger = Ledger(source.attrs if isinstance(source, xr.Dataset) else {})
     earlier = stored_tasks(source, cells)
     base = replace(next(iter(earlier.values()), Task("none")), **axis)
-    select_rows(cells, ledger, where, values or {}, layout)
+    select_rows(cells, ledger, where, values or {}, layout, base.late)
 
     data = _read_variables(cells, ledger, response, keys, rt_unit)
     side = "report" not in data
     if "rt" in data and not side and window is None and not earlier:
         weight = data.get("count", np.ones(len(cells)))
         base = replace(base, window=variables.choose_window(data["rt"], weight, ledger.notes))
+    if "rt" in data and window is not None:
+        variables.refuse_window_in_ms(data["rt"], base.window)
     data = _usable(cells, ledger, data, base)
 
     if side:
@@ -125,7 +127,9 @@ def _button_options(keys: Any, first: Any, response: str | None, buttons: Any) -
     if first is not None and (keys is not None or not isinstance(first, int | np.integer)):
         raise InputError("first_button must be a whole number, and does not go with keys.")
     if keys is not None:
-        keys, first = keys.split() if isinstance(keys, str) else list(keys), 0
+        if isinstance(keys, str):  # A comma may itself be a key.
+            keys = keys.split(",") if len(keys.split()) == 1 else [re.sub(r"(?<=.),$", "", key) for key in keys.split()]
+        keys, first = list(keys), 0
         if len({str(key).lower() for key in keys}) < max(len(keys), 2):
             raise InputError(f"keys must name two or more different keys, as in 'a s d f', not: {listed(keys)}.")
     if first is None and buttons is None:

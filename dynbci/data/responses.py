@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dynbci.data.cells import Cells, Floats, Mask
-from dynbci.data.columns import listed
 from dynbci.data.task import MAX_BUTTONS
-from dynbci.errors import InputError
+from dynbci.errors import InputError, listed
 
 Rows = NDArray[np.intp]
 Columns = Mapping[str, NDArray[Any]]
@@ -18,6 +17,7 @@ Columns = Mapping[str, NDArray[Any]]
 FEW, MANY = 16, 40
 ASK = "Pass buttons=[...] (--buttons), or response='continuous' (--response continuous)."
 ANSWERS = ("response", "response_other")
+IF_MISSED = "If it marks a missed trial, pass values={'response': {CODE: ''}} (--value response:CODE=)."
 
 
 def _values(columns: Columns, names: Sequence[str], rows: Rows) -> Floats:
@@ -98,11 +98,16 @@ def refuse_button_numbers(cells: Cells, columns: Columns, rows: Rows, locations:
     # Counts of flashes are small whole numbers too, but so are their stimuli.
     apart = locations[0] < max(pressed[0] - 1, 0) or locations[-1] > pressed[-1] + 1
     if numbered and (apart or (len(pressed) == len(locations) and pressed[0] <= 1)):
+        # One number too many is a 0 for missed trials.
+        zero_is_spare = pressed[0] == 0 and pressed[-1] == len(locations)
         problem = (
             f"looks like a button number: responses run from {pressed[0]:g} to {pressed[-1]:g}, and stimuli from "
-            f"{locations[0]:g} to {locations[-1]:g}. Pass first_button={min(pressed[0], 1):g} (--first-button) "
-            "to number the buttons from the left, or buttons=[...] (--buttons) if these are their locations."
+            f"{locations[0]:g} to {locations[-1]:g}. Pass first_button={1 if zero_is_spare else min(pressed[0], 1):g} "
+            "(--first-button) to number the buttons from the left, or buttons=[...] (--buttons) if these are their "
+            "locations."
         )
+        if zero_is_spare:
+            problem += " If 0 marks a missed trial, also pass values={'response': {0: ''}} (--value response:0=)."
         _refuse(cells, columns, rows, pressed, problem)
 
 
@@ -156,17 +161,24 @@ def infer_buttons(cells: Cells, columns: Columns, rows: Rows, locations: Floats)
         # Uneven buttons are believed if they are a set of their own and all in use, with none far out.
         gaps = np.diff(buttons)
         far = buttons[[0, -1]][gaps[[0, -1]] > 4 * np.array([gaps[1:].max(), gaps[:-1].max()])]
-        odd = [value for value in off if len(on) == len(locations) > 2 and _even(usual[usual != value])]
+        suspects = off if len(on) == len(locations) > 2 else [v for v in off if _unprompted(columns, rows, v)]
+        odd = [value for value in suspects if len(usual) > 3 and _even(usual[usual != value])]
         strays = off[rare] if rare.any() else off if mostly_on else np.intersect1d([*far, *odd], off)
     else:
         strays = off[rare] if mostly_on and rare.all() else off[:0]
     problem = (
         f"is not one of the buttons ({listed(np.setdiff1d(usual, strays))}). If it is a button, list them all with "
-        "buttons=[...] (--buttons). If it marks a missed trial, pass values={'response': {CODE: ''}} "
-        "(--value response:CODE=)."
+        f"buttons=[...] (--buttons). {IF_MISSED}"
     )
     _refuse(cells, columns, rows, strays, problem)
     return buttons
+
+
+def _unprompted(columns: Columns, rows: Rows, value: float) -> bool:
+    """Whether a response is given to all stimuli alike, as a code for a missed trial is and a button is not."""
+    targets = np.where(columns["report"] == "V", columns["s_v"], columns["s_a"])[rows]
+    own = targets[columns["response"][rows] == value]
+    return len(own) > 2 and bool(np.nanstd(own) > 0.85 * np.nanstd(targets))
 
 
 def _even(buttons: Floats) -> bool:
@@ -181,10 +193,10 @@ def press(cells: Cells, columns: Columns, rows: Rows, buttons: Floats, first_but
     strays = np.unique(responses[np.isnan(_snapped(responses, codes))])
     hint = ""
     if first_button is not None:
-        hint = f" They stand at {listed(buttons)}; give other locations with buttons=[...] (--buttons)."
+        hint = f" The buttons stand at {listed(buttons)}; give other locations with buttons=[...] (--buttons)."
     elif not (responses % 1).any() and 0 <= responses.min(initial=0) <= responses.max(initial=0) <= len(buttons):
         hint = " If responses are button numbers, pass first_button=0 or 1 (--first-button)."
-    _refuse(cells, columns, rows, strays, f"is not one of the buttons ({listed(codes)}).{hint}")
+    _refuse(cells, columns, rows, strays, f"is not one of the buttons ({listed(codes)}). {IF_MISSED}{hint}")
     for name in ANSWERS:
         if name in columns:
             answered = rows[~np.isnan(columns[name][rows])]
@@ -194,15 +206,14 @@ def press(cells: Cells, columns: Columns, rows: Rows, buttons: Floats, first_but
 def scale_range(cells: Cells, columns: Columns, rows: Rows, given: Sequence[float] | None) -> tuple[float, float]:
     """The ends of a continuous scale: as given, or the range of one participant's stimuli and responses."""
     responses, stimuli = _values(columns, ANSWERS, rows), _values(columns, ("s_a", "s_v"), rows)
-    remedy = "If it marks a missed trial, pass values={'response': {CODE: ''}} (--value response:CODE=)."
     if given is not None:
         outside = responses[(responses < given[0]) | (responses > given[1])]
-        _refuse(cells, columns, rows, outside, f"is outside response_range ({listed(given)}). {remedy}")
+        _refuse(cells, columns, rows, outside, f"is outside response_range ({listed(given)}). {IF_MISSED}")
         return given[0], given[1]
     if len(responses) >= 10:
         usual = np.append(stimuli, np.quantile(responses, [0.1, 0.9], method="nearest"))
         far = responses[np.abs(responses - np.median(usual)) > 6 * np.ptp(usual)]
-        problem = f"lies far from the stimuli and all other responses. {remedy} If it is real, pass response_range."
+        problem = f"lies far from the stimuli and all other responses. {IF_MISSED} If it is real, pass response_range."
         _refuse(cells, columns, rows, far, problem)
     everything = np.append(stimuli, responses)
     if not np.ptp(everything):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dynbci.data.cells import Cells, Mask, clean, code
-from dynbci.data.columns import listed
+from dynbci.data.filters import rows_meeting
 from dynbci.data.trials import FILTERED
 from dynbci.data.variables import require
 from dynbci.errors import InputError
@@ -65,7 +65,9 @@ class Ledger:
         return json.dumps([[*key, int(number)] for key, number in (self._earlier_left_out + self.left_out).items()])
 
 
-def select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, Any], layout: str | None) -> None:
+def select_rows(
+    cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, Any], layout: str | None, late: str
+) -> None:
     """Apply the filter and the value maps, and drop the rows that are no trials."""
     require(cells, "s_v" if "s_v" in cells else "s_a", "the auditory stimulus", _headerless_hint(cells))
     if layout and len(cells.sheets[0].headers) != len(LAYOUTS[layout]):
@@ -73,13 +75,7 @@ def select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, A
     if layout:
         first = "visual" if cells.positions[0].get("s_v") == 0 else "auditory"
         ledger.notes.append(f"The BCI Toolbox's layout names no modalities; the first is read as {first}.")
-    if isinstance(where, Mapping):
-        wanted = {cells.name_of(name): np.atleast_1d(value).tolist() for name, value in where.items()}
-        tests = {f"{name} == {listed(value)}": cells.among(name, value) for name, value in wanted.items()}
-    else:
-        tests = {
-            str(test): cells.matching(str(test)) for test in (where if isinstance(where, list | tuple) else [where])
-        }
+    tests = rows_meeting(cells, where, late, ledger.notes)
     maps = {cells.name_of(name): meanings for name, meanings in values.items()}
     for name, meanings in maps.items():
         if not isinstance(meanings, Mapping):

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dynbci.data.columns import ColumnMap, count_known, listed
+from dynbci.data.columns import ColumnMap, count_known
 from dynbci.data.trials import level_label
 from dynbci.errors import InputError
 
@@ -109,10 +109,7 @@ def implied_by_names(paths: Sequence[Path], pattern: str | None) -> Iterator[dic
         yield implied
 
 
-def read_sheets(path: Path, columns: ColumnMap, sheet: str | None, encoding: str | None) -> list[Sheet]:
-    """The tables in a text file or workbook."""
-    if path.suffix.lower() in WORKBOOKS:
-        return _read_workbook(path, columns, sheet)
+def read_text_file(path: Path, columns: ColumnMap, encoding: str | None) -> list[Sheet]:
     try:
         text = _decode(path.read_bytes(), encoding)
         if not text.strip():
@@ -211,28 +208,3 @@ def _read_delimited(text: str, source: str, columns: ColumnMap) -> Sheet:
     if text[-1] not in "\r\n" and '"' not in last and 0 < last.count(separator) < sum(grid.iloc[0] != "") - 1:
         raise InputError(f"{source}, row {grid.index[-1]} stops short ({last!r:.60}). Was the file cut off?")
     return _under_header(grid, source, columns)
-
-
-def _read_workbook(path: Path, columns: ColumnMap, wanted: str | None) -> list[Sheet]:
-    from python_calamine import CalamineError
-
-    try:
-        grids = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
-    except (CalamineError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as a workbook: {error}") from error
-    sheets = {
-        name: sheet_from_grid(grid, f"{path} (sheet {name})", columns) for name, grid in grids.items() if grid.size
-    }
-    names = [name for name, sheet in sheets.items() if count_known(sheet.headers, columns) > 2] or list(sheets)
-    if not names:
-        raise InputError(f"{path} is empty.")
-    if wanted == "*":
-        for name in names:
-            sheets[name].implied = {"participant": name, "sheet": name}
-    elif wanted in sheets:
-        names = [wanted]
-    elif wanted is not None or len(names) > 1:
-        raise InputError(
-            f"{path} has the sheets {listed(sheets)}. Choose one with sheet=NAME (--sheet), or all with sheet='*'."
-        )
-    return [sheets[name] for name in names]

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynbci.data.cells import Cells, Floats, code, values_option
-from dynbci.data.columns import HEARD, SEEN, column_option, listed, split_unit
+from dynbci.data.columns import HEARD, SEEN, column_option, split_unit
 from dynbci.data.task import DEFAULT_WINDOW
-from dynbci.errors import InputError
+from dynbci.errors import InputError, listed
 
 Variables = dict[str, NDArray[Any]]
 
@@ -27,8 +27,9 @@ LATE_SHARE = 0.03
 
 def require(cells: Cells, name: str, meaning: str, otherwise: str = "") -> None:
     if name not in cells:
+        longest = max(cells.sheets, key=lambda sheet: len(sheet.cells))
         raise InputError(
-            f"{cells.source} has no column for {meaning}. Its columns are: {listed(cells.sheets[0].headers)}. "
+            f"{longest.source} has no column for {meaning}. Its columns are: {listed(longest.headers)}. "
             f"Name it with {column_option(name)}{otherwise}."
         )
 
@@ -170,6 +171,12 @@ def choose_window(rt: Floats, weight: Floats, notes: list[str]) -> float:
         "Set it with window= (--window)."
     )
     return float(window)
+
+
+def refuse_window_in_ms(rt: Floats, window: float) -> None:
+    slowest = np.nanmax(rt, initial=0)
+    if window > max(100 * slowest, 100) and slowest:
+        raise InputError(f"window is in seconds, but it is {window:g} and the slowest RT is {slowest:g} s.")
 
 
 def read_count(cells: Cells) -> Floats:

@@ -18,7 +18,7 @@ def details(process: Process, sigmas: list[float]) -> list[tuple[float, ...]]:
     """For the reported modality and then the other, the factor on the resolution at each sample."""
     space, (reported, *others) = process.world.space, sigmas
     span, cell = space.grid.high - space.grid.low, space.cell_width
-    unequal = _up_to(2, reported / others[0] / UNEQUAL) if others else LONE
+    unequal = _up_to(2, reported / others[0] / UNEQUAL) if others else 1.0
     rule = process.rule
     # A change rule's cost grows with the square of each axis's nodes.
     most_later = 3 if rule and rule.kind == "threshold" else 2
@@ -30,7 +30,8 @@ def details(process: Process, sigmas: list[float]) -> list[tuple[float, ...]]:
         spreads = [sigma / math.sqrt(count) for sigma in sigmas]
         breadth = spreads[0] / span
         # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
-        rows.append(max(least, unequal, _up_to(most, breadth / BROAD), _up_to(4, cell / spreads[0])))
+        needed = max(least, unequal, _up_to(most, breadth / BROAD), _up_to(4, cell / spreads[0]))
+        rows.append(needed if others else LONE * needed)
         # A reported cue that is broader than the grid leaves the answer to the other.
         columns.append(max(least, _up_to(unequal, breadth), _up_to(2, cell / spreads[-1])))
     return [tuple(rows), tuple(columns)][: len(sigmas)]

@@ -1,5 +1,6 @@
 """Simulate, predict and score any observer."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def bind(model: Observer, trials: xr.Dataset) -> Likelihood:
         raise InputError(f"Trials come from read_trials or simulate; this is a {type(trials).__name__}.")
     columns = {str(name): column.values for name, column in trials.variables.items() if column.dims == ("trial",)}
     return _likelihood(model, Task.of(trials), columns)
+
+
+def bind_first(pairs: Iterable[tuple[Observer, xr.Dataset]]) -> Likelihood:
+    """The first of these models and trials that go together. If none do, the error of the first, before any work."""
+    problems = []
+    for model, trials in pairs:
+        try:
+            model.refuse_milliseconds()
+            return bind(model, trials)
+        except InputError as error:
+            problems.append(error)
+    raise problems[0]
 
 
 def bind_design(model: Observer, design: Design) -> Likelihood:
@@ -76,6 +89,7 @@ def simulate(
     `trajectories` adds the `posterior` and its summaries at each sample, NaN after the stop.
     """
     likelihood, columns = bind_design(model, design), _columns(design)
+    model.refuse_milliseconds()
     values, own = likelihood.space.resolve(params), design.conditions.get("repeats", 1)
     if repeats is not None and (not isinstance(repeats, int | np.integer) or repeats < 1):
         raise InputError(f"repeats must be a whole number of at least 1, not {repeats!r}.")

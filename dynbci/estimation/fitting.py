@@ -10,6 +10,7 @@ import xarray as xr
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from dynbci.data.overview import response_flags
 from dynbci.errors import InputError
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
 from dynbci.estimation.likelihood import Likelihood
@@ -49,6 +50,7 @@ def fit(
         raise InputError(
             f"fit takes one participant, and these trials have {len(people)}. Use split_participants, or a study."
         )
+    model.refuse_milliseconds()
     if effort not in range(101):
         raise InputError(f"effort must be a whole number from 0 to 100, not {effort!r}.")
     if likelihood.task.timed and (likelihood.cells["bin"] == likelihood.task.bins).all():
@@ -97,7 +99,11 @@ def fit(
         log_likelihood=value,
         numerical_error=error,
         diagnostics=likelihood.diagnostics(params),
-        warnings=(*likelihood.warnings(params, trials), *notes),
+        warnings=(
+            *(f"Look at the data: {flag}" for flag in response_flags(trials)),
+            *likelihood.warnings(params, trials),
+            *notes,
+        ),
         seed=seed,
         resolution=resolution,
         effort=effort,

@@ -2,7 +2,6 @@
 
 import json
 import math
-import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ import dynbci.observers.sampling  # so that Observer.from_settings knows every o
 from dynbci.data.design import Design
 from dynbci.data.task import Task
 from dynbci.data.trials import fingerprint, level_label
-from dynbci.errors import TooLargeError
+from dynbci.errors import TooLargeError, warning_lines
 from dynbci.estimation.api import bind, predict
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
 from dynbci.observers.base import Observer
@@ -126,7 +125,7 @@ class Fit:
         for key, value in self.params.items():
             error = f"+- {self.standard_errors[key]:.2g}" if key in self.standard_errors else ""
             lines.append(f"  {key:<{width}} {value:>10.4g}  {error if key in self.bounds else '(not free)'}".rstrip())
-        lines += [textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings]
+        lines += warning_lines(self.warnings)
         return "\n".join(lines)
 
     def to_record(self) -> dict[str, Any]:

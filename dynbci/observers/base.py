@@ -72,6 +72,9 @@ class Observer(ABC):
         """`parameters`, with those that the observer itself fixes."""
         return self.parameters
 
+    def refuse_milliseconds(self) -> None:  # noqa: B027
+        """Refuse durations that make sense only as milliseconds. Not on construction: stored fits may have them."""
+
     def nests(self, other: "Observer") -> bool:
         """Whether some values of this observer's parameters make it `other`."""
         return type(other) is type(self) and self._agrees(other) and self._is_as_free_as(other)

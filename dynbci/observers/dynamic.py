@@ -254,6 +254,11 @@ class DynamicObserver(GridObserver):
         if self.rule.name == "causal_threshold" and self.constraints().get("p_common") in (0.0, 1.0):
             raise InputError("The rule causal_threshold makes no sense with p_common fixed at 0 or 1.")
 
+    def refuse_milliseconds(self) -> None:
+        for name in ("sample_duration", "stimulus_duration"):
+            if (seconds := getattr(self, name) or 0) > max(8 * self.deadline, 10):
+                raise InputError(f"{name} is in seconds, but it is {seconds:g} and the deadline {self.deadline:g}.")
+
     @property
     def stopping_rule(self) -> Rule | None:
         return None if self.is_static else self.rule

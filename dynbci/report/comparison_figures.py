@@ -43,7 +43,7 @@ def plot_advantage(advantage: pd.DataFrame, timed: bool = True) -> Figure:
     """The gain of each participant's best dynamic model over the best static one, from `StudyResult.advantage`."""
     best = advantage[advantage["best"]]
     parts, columns = {"rt": "RT", "choice": "Choice given RT"} if timed else {"choice": "Choice"}, np.arange(len(best))
-    figure, axes = style.panels(1, len(parts), (min(3.2 + 0.1 * len(best), 5.5), 2.6))
+    figure, axes = style.panels(1, len(parts), (min(3.2 + 0.1 * len(best), 5.5), 2.6), sharey=True)
     for ax, (part, label), colour in zip(axes[0], parts.items(), style.TERCILE_COLOURS, strict=False):
         ax.bar(columns, best[part], color=colour)
         ax.axhline(0, color="black", linewidth=0.8)
@@ -56,7 +56,8 @@ def plot_advantage(advantage: pd.DataFrame, timed: bool = True) -> Figure:
 
 def plot_parameters(estimates: pd.DataFrame) -> Figure:
     """A panel per column of `estimates`, with a point per participant and a line at the median."""
-    figure, axes = style.wrapped_panels(estimates.shape[1], 5, (2.0, 1.05))
+    figure, axes = style.wrapped_panels(estimates.shape[1], 5, (2.0, 1.25))
+    figure.set_layout_engine("constrained", hspace=0.12)
     for ax, (name, values) in zip(axes, estimates.items(), strict=True):
         ax.plot(values, np.linspace(-1, 1, len(values) + 2)[1:-1], "o", color="#3B2A80", markersize=3.5, alpha=0.6)
         ax.update_datalim([(0, 0)])

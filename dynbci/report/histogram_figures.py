@@ -98,6 +98,7 @@ def plot_choices(trials: Drawn, models: Models = (), *, by: Sequence[str] | None
     found = {condition: shares for condition, shares in found.items() if shares[0].any()}
     size = (max(3.6, 0.62 * (len(lights) + 1)), max(2.8, 0.5 * (len(sounds) + 1)))
     figure, axes = style.wrapped_panels(len(found), max(2, int(12 // size[0])), size)
+    filled = np.any([shares[0].sum(-1) > 0 for shares in found.values()], axis=0)
     edges = np.linspace(0.06, 0.94, len(scale) + 1)
     for ax, (condition, (observed, *predicted)) in zip(axes, found.items(), strict=True):
         cells, unit = observed.sum(-1) > 0, 0.9 / max(shares.max() for shares in (observed, *predicted))
@@ -105,7 +106,7 @@ def plot_choices(trials: Drawn, models: Models = (), *, by: Sequence[str] | None
         ax.add_collection(bars(steps(edges, observed[cells] * unit, corners), style.REPORT_COLOURS[condition[0]]))
         for index, shares in enumerate(predicted):
             ax.add_collection(lines(curves(edges, shares[cells] * unit, corners), style.model_line(index)))
-        _label_grid(ax, sounds, lights, cells)
+        _label_grid(ax, sounds, lights, filled)
         style.title(ax, style.condition_title(names, condition))
     style.legend(figure, {}, list(layers.models), data="s")
     span = f"each cell: responses from {scale.labels[0]} to {scale.labels[-1]}"

@@ -10,11 +10,11 @@ from dynbci.comparison.factorial import make_family
 from dynbci.data.reading import read_trials
 from dynbci.errors import InputError
 from dynbci.files import StrPath, write_csv
-from dynbci.study.result import StudyResult
+from dynbci.study.result import RESULTS, StudyResult
 from dynbci.study.runner import fit_study
 from dynbci.study.store import study_folder
 
-OUTPUTS = ("results.h5", "fits.csv", "report.html", "figures")
+OUTPUTS = (RESULTS, "fits.csv", "report.html", "figures")
 
 
 def run_study(

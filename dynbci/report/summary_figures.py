@@ -47,7 +47,9 @@ def plot_bias(
         for quantile, colour in enumerate(colours, 1):
             cell = [*names, "quantile"], [*levels, quantile]
             observed = _at(data, *cell)
-            _points(row[0], observed, "bias", colour, joined=True)
+            # Side by side, or the terciles' intervals would hide each other.
+            aside = 0.012 * np.ptp(data["disparity"]) * (quantile - 2) * timed
+            _points(row[0], observed.assign(disparity=observed["disparity"] + aside), "bias", colour, joined=True)
             for ax, table in zip(row[1:], predicted.values(), strict=True):
                 ax.plot(observed["disparity"], observed["bias"], "o", color=colour, markersize=3, alpha=0.4)
                 # Ever thinner, so that all three show where they coincide, as a static model's do.

@@ -55,7 +55,7 @@ def comparison_table(comparisons: Mapping[str, Comparison]) -> pd.DataFrame:
         table[f"PXP ({EVIDENCES[method]})"] = comparison.table["pxp"]
     table = table.map("{:.3f}".format, na_action="ignore")
     table["Best for (participants)"] = leading.table["best_for"]
-    table["Summed log evidence, from best"] = leading.table["difference"].map("{:.1f}".format)
+    table["Summed log evidence, from best"] = leading.table["difference"].map("{:z.1f}".format)
     return table.reset_index(names="Level")
 
 
@@ -63,7 +63,7 @@ def advantage_table(advantage: pd.DataFrame) -> pd.DataFrame:
     headings = {"participant": "Participant", "model": "Best dynamic", "static": "Best static", "rt": "RT"}
     headings |= {"choice": "Choice given RT", "total": "Total", "log_evidence": "After the charge for parameters"}
     best = advantage.loc[advantage["best"], list(headings)].rename(columns=headings)
-    return best.map(lambda cell: f"{cell:.1f}" if isinstance(cell, float) else cell)
+    return best.map(lambda cell: f"{cell:z.1f}" if isinstance(cell, float) else cell)
 
 
 def estimates(fits: Iterable[Fit]) -> pd.DataFrame:
@@ -94,7 +94,7 @@ def fits_table(fits: Mapping[str, tuple[str, Fit]]) -> pd.DataFrame:
         row = {"Participant": participant, "Model": name}
         row |= {"Log-likelihood": f"{fit.log_likelihood:.1f}", "BIC": f"{fit.bic:.1f}", "AIC": f"{fit.aic:.1f}"}
         for key in fit.free:
-            error = f" ± {fit.standard_errors[key]:.2g}" if key in fit.standard_errors else ""
+            error = f" ±\u00a0{fit.standard_errors[key]:.2g}" if key in fit.standard_errors else ""
             row[key] = number(fit.params[key]) + error
         rows.append(row | {key: number(value) for key, value in noise_per_second(fit).items()})
     return pd.DataFrame(rows)

@@ -1,7 +1,6 @@
 """How many trials and participants tell two models apart, from their predicted distributions."""
 
 import math
-import textwrap
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,11 +15,11 @@ from scipy.special import ndtr
 from dynbci.comparison.dirichlet import Array, exceedance, select
 from dynbci.data.design import Design
 from dynbci.data.trials import to_frame
-from dynbci.errors import InputError, look_up
+from dynbci.errors import InputError, look_up, warning_lines
 from dynbci.estimation.api import bind, checked_seed
 from dynbci.estimation.fitting import fit
 from dynbci.estimation.result import Fit
-from dynbci.estimation.search.climb import SMALLEST
+from dynbci.estimation.search.climb import SMALLEST, finite_logs
 from dynbci.estimation.space import Params
 from dynbci.observers.base import Observer
 
@@ -140,7 +139,7 @@ class Plan:
             f"Free parameters: {self.rival.n_parameters + self.extra_parameters} against {self.rival.n_parameters}",
             f"For an evidence ratio above {goal.threshold:.3g} by {goal.evidence.upper()} with probability "
             f"{goal.power:g}, one participant needs {needed}.",
-            *(textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings),
+            *warning_lines(self.warnings),
         ]
         return "\n".join(lines)
 
@@ -174,7 +173,7 @@ def plan_from_counts(
     truth, mimic = bind(model, expected), bind(closest.model, expected)
     values = truth.space.resolve(params)
     own, other = (
-        np.log(np.maximum(likelihood.probabilities(at, closest.resolution), SMALLEST))[likelihood.cell_of_trial]
+        finite_logs(likelihood, at, closest.resolution)[likelihood.cell_of_trial]
         for likelihood, at in ((truth, values), (mimic, closest.params))
     )
     conditions = _by_condition(expected, [name for name in design.conditions if name != "repeats"], own - other)

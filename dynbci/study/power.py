@@ -18,7 +18,8 @@ from dynbci.estimation.bayes.evidence import log_evidence
 from dynbci.estimation.bayes.priors import PriorChoices, Priors
 from dynbci.estimation.fitting import fit
 from dynbci.estimation.space import Params
-from dynbci.observers.base import Observer
+from dynbci.observers.base import Observer, base_name
+from dynbci.study.jobs import priors_of
 from dynbci.study.pools import open_pool
 
 CRITERIA = ("aic", "bic", "bayes_factor")
@@ -84,8 +85,8 @@ def power_analysis(
     spaces = [bind_design(each, design).space for each in (model, rival)]
     spaces[0].resolve(params)
     for key in priors or {}:
-        look_up("parameter in priors:", key.partition("[")[0], spaces[0].declared | spaces[1].declared)
-    own = [{k: v for k, v in (priors or {}).items() if k.partition("[")[0] in space.declared} for space in spaces]
+        look_up("parameter in priors:", base_name(key), spaces[0].declared | spaces[1].declared)
+    own = [priors_of(each, priors or {}) for each in (model, rival)]
     for space, chosen in zip(spaces, own, strict=True):
         Priors(space, chosen)
     jobs = [(int(size), index) for size in sizes for index in range(simulations)]

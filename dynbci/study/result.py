@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ import pandas as pd
 import xarray as xr
 
 from dynbci.comparison.contrasts import paired_contrasts
-from dynbci.comparison.evidences import CRITERIA, checked_method, listed
+from dynbci.comparison.evidences import CRITERIA, checked_method
 from dynbci.comparison.family import Family
 from dynbci.comparison.group import Comparison, compare, compare_jointly
+from dynbci.data.overview import overview
 from dynbci.data.trials import split_participants
-from dynbci.errors import InputError, look_up
+from dynbci.errors import InputError, listed, look_up
 from dynbci.estimation.result import Fit, restored, storable
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
 from dynbci.observers.base import base_name
@@ -24,6 +26,7 @@ from dynbci.observers.plugins import Plugin
 
 #: The key of the comparison of single models, beside those of the factors.
 MODELS = "model"
+RESULTS = "results.h5"
 ADVANTAGE = ["participant", "model", "static", "best", "log_evidence", "total", "rt", "choice"]
 
 
@@ -147,7 +150,8 @@ class StudyResult:
     @property
     def warnings(self) -> list[str]:
         """What a reader of the comparisons must know. Each fit has its own warnings besides."""
-        notes = [f"{f.model} failed for participant {f.participant} ({f.step}): {f.error}" for f in self.failures]
+        notes = [f"Look at the data of participant {flag}" for flag in overview(self.trials).flags]
+        notes += [f"{f.model} failed for participant {f.participant} ({f.step}): {f.error}" for f in self.failures]
         for method in self.methods:
             notes += self._complete(method)[1]
             notes += [text for found in self.comparisons(method).values() for text in found.warnings]
@@ -223,8 +227,8 @@ def noise_per_second(fit: Fit) -> dict[str, float]:
 
 
 def load_study(path: StrPath, plugins: Iterable[Plugin] = ()) -> StudyResult:
-    """A saved study. It opens whole without a user's `plugins`; they are needed only to compute with its models."""
-    tree, plugins = read_hdf5(path, "study"), tuple(plugins)
+    """A saved study, or a study's folder. A user's `plugins` are needed only to compute with its models."""
+    tree, plugins = read_hdf5(Path(path, RESULTS) if Path(path).is_dir() else path, "study"), tuple(plugins)
     study, trials = json.loads(tree.attrs["study"]), restored(tree.children["trials"].to_dataset(inherit=False))
     parts = split_participants(trials)
     fits: dict[str, dict[str, Fit]] = {participant: {} for participant in parts}

@@ -1,5 +1,6 @@
 """Fitting every model to every participant."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
@@ -11,9 +12,10 @@ from tqdm.auto import tqdm
 import dynbci
 from dynbci.comparison.evidences import COMPUTED, checked_method
 from dynbci.comparison.family import Family
+from dynbci.data.overview import overview
 from dynbci.data.trials import split_participants
 from dynbci.errors import InputError, look_up
-from dynbci.estimation.api import bind, checked_resolution, checked_seed
+from dynbci.estimation.api import bind_first, checked_resolution, checked_seed
 from dynbci.estimation.bayes.priors import Priors
 from dynbci.estimation.result import Fit
 from dynbci.observers.base import base_name
@@ -54,6 +56,10 @@ def fit_study(
         raise InputError(f"priors bear only on the evidences {', '.join(COMPUTED)}. Ask for one with evidence=.")
     seed, options = int(checked_seed(seed)), {"resolution": checked_resolution(resolution), "effort": int(effort)}
     described = _check_models(family, participants, priors := priors or {})
+    if progress:
+        kinds = f" ({len(family.dynamic)} dynamic, {len(family.static)} static)" * bool(family.dynamic)
+        flags = [f"! Participant {flag}" for flag in overview(trials).flags]
+        tqdm.write("\n".join([f"Participants: {len(participants)}; models: {len(family)}{kinds}", *flags]), sys.stderr)
     code = [function for model in family.models.values() for function in jobs.plugin_code(model)]
     with open_pool(workers, client, scheduler, code) as pool:
         study = _Study(family, participants, store or Store(), pool, progress)
@@ -83,15 +89,10 @@ def _check_models(family: Family, participants: Mapping[str, xr.Dataset], priors
         look_up("parameter in priors:", base_name(key), known)
     described: dict[str, str] = {}
     for name, model in family.models.items():
-        problems = []
-        for trials in participants.values():
-            try:
-                space = bind(model, trials).space
-                break
-            except InputError as error:
-                problems.append(error)
-        else:
-            raise InputError(f"The model {name} cannot be fitted to these trials. {problems[0]}") from problems[0]
+        try:
+            space = bind_first((model, trials) for trials in participants.values()).space
+        except InputError as error:
+            raise InputError(f"The model {name} cannot be fitted to these trials. {error}") from error
         if own := jobs.priors_of(model, priors):
             texts = Priors(space, own).descriptions
             described |= {key: text for key, text in texts.items() if {key, base_name(key)} & set(own)}

@@ -22,6 +22,8 @@ KEYS: dict[str, Any] = {
     "evidence": (str | list, "a name or a list of names"),
     "rivals": (bool, "true or false"),
 }
+SETTINGS = [key for key, (kind, _) in KEYS.items() if kind is not dict]
+AT_THE_TOP = "Keys of the whole study go before any table."
 
 
 def read_study_file(path: StrPath) -> dict[str, Any]:
@@ -61,12 +63,16 @@ def _keywords(content: dict[str, Any], folder: Path) -> dict[str, Any]:
         kind, words = look_up("key", key, KEYS)
         if not isinstance(value, kind):
             raise InputError(f"{key} must be {words}, not {value!r}.")
+    for table in ("data", "factors"):
+        for name, value in content.get(table, {}).items():
+            if name in SETTINGS and not isinstance(value, dict | list):
+                raise InputError(f"{name} does not belong in [{table}]. {AT_THE_TOP}")
     reading = content.pop("data", {})
     options = dict.fromkeys(["path", *list(inspect.signature(read_trials).parameters)[1:]])
     for key in reading:
         look_up("key in [data]", key, options)
     if misplaced := sorted(content.get("model", {}).keys() & {*KEYS, "sample_durations"}):
-        raise InputError(f"{misplaced[0]} does not belong in [model]. Keys of the whole study go before any table.")
+        raise InputError(f"{misplaced[0]} does not belong in [model]. {AT_THE_TOP}")
     keywords = plugin_loader(folder)(content)
     if "path" in reading:
         paths = reading.pop("path")

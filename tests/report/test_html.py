@@ -49,7 +49,8 @@ def test_the_report_is_one_file_with_the_studys_numbers(study, tmp_path):
     assert "script" not in page.tags and MARKUP in page.text
     pxp = study.compare("dynamics").table.loc["dynamic", "pxp"]
     assert f"no clear winner; dynamic leads (protected exceedance probability {pxp:.3f}; best for 3 of 3" in page.text
-    assert f"median of {study.advantage()['rt'].median():.1f} nats on RTs" in page.text
+    assert f"median of {study.advantage()['rt'].median():+.1f} nats on RTs" in page.text
+    assert "They all agree, but are too few" in page.text
     assert f"{study.fits['c']['moving'].log_likelihood:.1f}" in page.text
     assert "sigma_v x sqrt(duration)" in page.text and "participant x report x noise" in page.text
     saved = {path.name for path in (tmp_path / "figures").iterdir()}

@@ -105,3 +105,26 @@ def test_the_instructions_study_crosses_criterion_latency_and_noise():
     assert set(family.nested()[family.dynamic[-1]]) == set(family.dynamic[:-1])
     assert family.table.loc[family.static, "criterion"].isna().all()
     assert family.table.loc[family.static, "latency"].eq("moves").mean() == 0.5
+
+
+def test_check_and_fit_take_the_data_of_a_study_file(folder):
+    checked = CliRunner().invoke(main, ["check", str(folder / "study.toml")])
+    assert checked.exit_code == 0 and "trials of 1 participant" in checked.output
+    fitted = CliRunner().invoke(
+        main, ["fit", str(folder / "study.toml"), "--observer", "static", "--readout", "fusion"]
+    )
+    assert "takes only [data]" in fitted.output and "static/fusion, participant a" in fitted.output
+
+
+def test_a_small_study_needs_no_study_file(tmp_path):
+    runner, trials = CliRunner(), str(tmp_path / "trials.csv")
+    runner.invoke(main, ["simulate", "--out", trials, "--locations", "-9,0,9", "--repeats", "8"])
+    small = "--rule map_threshold --readout mean --sample-duration 1.25 --no-rivals --no-report --workers 1"
+    outcome = runner.invoke(main, ["study", trials, "--out", str(tmp_path / "out"), *small.split()])
+    assert "models: 1 (1 dynamic, 0 static)" in outcome.output
+    assert list(dynbci.load_study(tmp_path / "out").family.models) == ["map_threshold/mean/1.25s"]
+
+
+def test_a_setting_at_the_end_of_a_study_file_is_sent_to_the_top(folder):
+    (folder / "study.toml").write_text(STUDY + "rivals = false\n")
+    assert "go before any table" in study(folder).output

@@ -1,7 +1,6 @@
 """Posterior samples and the marginal likelihood, for any observer."""
 
 import json
-import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from tqdm.auto import tqdm
 
 import dynbci
 from dynbci.data.trials import fingerprint
-from dynbci.errors import InputError
+from dynbci.errors import InputError, warning_lines
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
 from dynbci.estimation.bayes import importance
 from dynbci.estimation.bayes.importance import LARGEST_ERROR, LARGEST_K, Draws
@@ -135,7 +134,7 @@ class Posterior:
             f"{self.log_evidence:.2f} +- {self.error:.2f} "
             f"(Pareto k {self.pareto_k:.2f}, {self.evaluations:,} evaluations)",
             self.table.to_string(float_format="{:.4g}".format),
-            *(textwrap.fill(text, 110, initial_indent="! ", subsequent_indent="  ") for text in self.warnings),
+            *warning_lines(self.warnings),
         ]
         return "\n".join(lines)
 

@@ -1,7 +1,7 @@
 """Likelihood times prior, in the coordinates where the prior is a standard normal."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
@@ -11,7 +11,7 @@ from dynbci.estimation.bayes.mixture import Mixture
 from dynbci.estimation.bayes.priors import Array, PriorChoices, Priors
 from dynbci.estimation.left_right.likelihood import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
-from dynbci.estimation.search.climb import SMALLEST, Optimum, best_of, climb, log_slopes
+from dynbci.estimation.search.climb import Optimum, best_of, cell_logs, climb, log_slopes
 from dynbci.estimation.space import Vector
 
 BATCH = 100
@@ -75,10 +75,7 @@ class Target:
 
     def laplace(self, modes: list[Optimum]) -> Mixture:
         """A first proposal: at each mode, the inverse of the trials' information plus the prior's."""
-
-        def logs(x: Vector) -> Vector:
-            return np.maximum(self.log_probabilities(x[None])[0], np.log(SMALLEST))
-
+        logs = partial(cell_logs, self.likelihood, self.resolution)
         means = np.clip(self.priors.scores(np.array([mode.x for mode in modes])), -6.5, 6.5)
         roots = []
         for z in means:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.stats import f_oneway
+from scipy.stats import f_oneway, poisson
 
 from dynbci.estimation.grid.passes import ANSWERS
 from dynbci.estimation.grid.simulation import RECORDS
@@ -42,7 +42,10 @@ def warnings(likelihood: "GridLikelihood", params: Values, trials: xr.Dataset) -
     times, per_condition = _times(likelihood, params)
     found = [] if likelihood.model.is_static else _static_in_effect(likelihood, times, per_condition)
     if likelihood.task.timed:
-        found += _unmodelled_columns(likelihood, likelihood.rt_distribution(params, times))
+        rts = likelihood.rt_distribution(params, times)
+        found += _unexplained_misses(likelihood, float(per_condition @ rts[:, -1])) + _unmodelled_columns(
+            likelihood, rts
+        )
     return found
 
 
@@ -77,6 +80,17 @@ def _static_in_effect(likelihood: "GridLikelihood", times: Array, trials: Array)
             "with a delayed latency. It is no evidence of accumulation."
         ]
     return []
+
+
+def _unexplained_misses(likelihood: "GridLikelihood", expected: float) -> list[str]:
+    """A lapse is late no more often than it is in any one bin, so inattention can pass only as slowness."""
+    late, total = likelihood.counts[likelihood.cells["bin"] == likelihood.task.bins].sum(), likelihood.counts.sum()
+    if late < max(1.5 * expected, expected + 0.005 * total) or poisson.sf(late - 1, expected) > 1e-3:
+        return []
+    return [
+        "Far more trials are late or missed than the model predicts, which distorts its latency and lapses. "
+        'If they come from inattention, read the trials with late="removed" (--late removed).'
+    ]
 
 
 def _unmodelled_columns(likelihood: "GridLikelihood", rts: Array) -> list[str]:

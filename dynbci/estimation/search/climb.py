@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from dynbci.estimation.likelihood import Likelihood
+from dynbci.estimation.likelihood import Likelihood, Values
 from dynbci.estimation.space import Vector
 
 STEP = 1e-4  # of finite differences, in search coordinates
@@ -26,9 +26,14 @@ class Optimum(NamedTuple):
     x: Vector
 
 
+def finite_logs(likelihood: Likelihood, params: Values, resolution: float) -> Vector:
+    """Each cell's log probability, floored so that it is finite."""
+    return np.log(np.maximum(likelihood.probabilities(params, resolution), SMALLEST))
+
+
 def cell_logs(likelihood: Likelihood, resolution: float, x: Vector) -> Vector:
-    """Each cell's log probability at the search coordinates `x`, floored so that it is finite."""
-    return np.log(np.maximum(likelihood.probabilities(likelihood.space.params(x), resolution), SMALLEST))
+    """`finite_logs` at the search coordinates `x`."""
+    return finite_logs(likelihood, likelihood.space.params(x), resolution)
 
 
 def log_slopes(

@@ -72,8 +72,11 @@ def with_other_tails(likelihood: GridLikelihood, x: Vector, times: Array) -> Ite
     task, space = likelihood.task, likelihood.space
     decisions = (times @ likelihood.timing.onsets)[likelihood.condition_of_cell]
     rests = task.edges[likelihood.cells["bin"]] - decisions
-    least = np.quantile(rests, 0.02, weights=likelihood.counts, method="inverted_cdf")
-    for tail in ({"lapse": 0.1, "latency_shift": 0.0}, {"lapse": 0.01, "latency_shift": least, SHAPE.name: 0.8}):
+    # Each early trial that a shift leaves to the lapses makes an optimum of its own.
+    shifts = np.quantile(rests, [0.002, 0.02], weights=likelihood.counts, method="inverted_cdf")
+    shifts = np.unique(shifts) if "latency_shift" in space.levels else shifts[:1]
+    long_tails = [{"lapse": 0.01, "latency_shift": shift, SHAPE.name: 0.8} for shift in shifts]
+    for tail in ({"lapse": 0.1, "latency_shift": 0.0}, *long_tails):
         values = {key: tail[base_name(key)] for key in space.free if base_name(key) in tail}
         matched = with_matched_latency(likelihood, space.coordinates(space.params(x) | values), times)
         yield space.coordinates(space.params(matched) | values)
