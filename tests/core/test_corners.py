@@ -33,7 +33,7 @@ def test_the_expected_error_of_2048_trials_is_under_one_nat(name):
 
 @pytest.mark.parametrize("name", CORNERS)
 def test_a_corner_agrees_with_the_simulator(name):
-    assert agreement(*corner(name), repeats=250) > 1e-3
+    assert agreement(*corner(name)) > 1e-3
 
 
 @pytest.mark.parametrize("top", [-0.3, -0.01, 0.04, 0.3, 2.0])
