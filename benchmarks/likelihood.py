@@ -1,6 +1,6 @@
 """The dynamic observer's likelihood and simulator against brute force, its options' cost, and its numerical error.
 
-    python benchmarks/likelihood.py [--corners 100]
+    python benchmarks/likelihood.py [--corners 120]
 
 Times are CPU time on one thread, on the paper's design with 2,048 trials. Brute force takes 10,000 trials a condition.
 """
@@ -52,28 +52,56 @@ def seconds(model, params):
     return np.median([cpu(dynbci.log_likelihood, model, values, trials) for values in moved])
 
 
-def errors(model, params):
-    """Against a solve at resolution 3: the total variation, and the RMS error in nats over draws of 2,048 trials."""
-    usual, fine = (dynbci.predict(model, params, DESIGN, resolution=r).values.reshape(128, -1) for r in (1, 3))
-    gaps = np.log(usual / fine)
+def distances(usual, fine):
+    """The total variation between two predictions, and the RMS error in nats over draws of 2,048 trials."""
+    usual, fine = (p.values.reshape(len(p), -1) for p in (usual, fine))
+    gaps, each = np.log(usual / fine), 2048 / len(fine)
     means, squares = (fine * gaps).sum(1), (fine * gaps**2).sum(1)
-    return np.abs(usual - fine).sum(1).mean() / 2, np.sqrt((16 * means.sum()) ** 2 + 16 * (squares - means**2).sum())
+    nats = np.sqrt((each * means.sum()) ** 2 + each * (squares - means**2).sum())
+    return np.abs(usual - fine).sum(1).mean() / 2, nats
 
 
-def corner(index):
+def errors(model, params, design=DESIGN, resolution=3):
+    return distances(*(dynbci.predict(model, params, design, resolution=r) for r in (1, resolution)))
+
+
+def corner(index, samples, design=DESIGN):
     """Values from anywhere in the default ranges, some at a bound, mostly with a criterion that splits the trials."""
-    rng = np.random.default_rng(index)
-    model = dynbci.DynamicObserver(rule=RULES[index % 4], readout=("map", "mean")[index // 4 % 2])
-    likelihood = bind_design(model, DESIGN)
+    rng = np.random.default_rng([index, samples, len(design)])
+    readout = ("map", "mean")[index // 4 % 2]
+    model = dynbci.DynamicObserver(rule=RULES[index % 4], readout=readout, sample_duration=2.5 / samples)
+    likelihood = bind_design(model, design)
     x = rng.random(len(likelihood.space.free))
     params = likelihood.space.params(np.where(rng.random(len(x)) < 0.15, x.round(), x))
     if rng.random() < 0.7:
-        params["criterion"] = np.clip(rng.uniform(*sorted(stopping_criteria(likelihood, params, index % 128, 3))), 0, 1)
+        splitting = stopping_criteria(likelihood, params, rng.integers(len(design)), 3 * samples // 8)
+        params["criterion"] = np.clip(rng.uniform(*sorted(splitting)), 0, 1)
     return model, EXAMPLE | {key: value for key, value in params.items() if not key.startswith("la")}
 
 
+def is_knife_edge(model, params):
+    """Whether the criterion's seventh decimal, which float32 does not hold, is worth more than a nat."""
+    nudged = (dynbci.predict(model, params | {"criterion": params["criterion"] + by}, DESIGN) for by in (0, 2e-7))
+    return distances(*nudged)[1] > 1
+
+
+def report_corners(count, samples):
+    ordinary = {name: EXAMPLE[name] * np.sqrt(samples / 8) for name in ("sigma_a", "sigma_v")}
+    ordinary["criterion"] = EXAMPLE["criterion"] * 8 / samples
+    usual = seconds(dynbci.DynamicObserver(sample_duration=2.5 / samples), EXAMPLE | ordinary)
+    cases = [corner(index, samples) for index in range(count)]
+    nats = np.array([errors(*case, resolution=2.5)[1] for case in cases])
+    edges = np.array([error > 1 and is_knife_edge(*case) for case, error in zip(cases, nats, strict=True)])
+    times = np.array([cpu(dynbci.predict, *case, DESIGN) for case in cases]) / usual
+    print(
+        f"{count} corners at {samples} samples: median error {np.median(nats):.2f} nats; {(nats[~edges] > 1).sum()} "
+        f"above 1, worst {nats[~edges].max():.1f}, besides {edges.sum()} on a knife edge; median time "
+        f"{np.median(times):.1f}x the usual, {(times > 10).sum()} above 10x, slowest {times.max():.0f}x"
+    )
+
+
 @click.command(help=__doc__)
-@click.option("--corners", default=100)
+@click.option("--corners", default=120, help="At 8 samples; a quarter as many at 4, 16 and 32.")
 def main(corners):
     ratios = []
     for rule, readout, samples, changes in MODELS:
@@ -94,12 +122,8 @@ def main(corners):
         print(f"{model.name:44} {seconds(model, params) / seconds(plain, EXAMPLE):4.1f}x the plain cost;", end=" ")
         print("total variation {:.4f}, error {:.2f} nats".format(*errors(model, params)))
 
-    if corners:
-        usual, cases = seconds(plain, EXAMPLE), [corner(index) for index in range(corners)]
-        nats = np.array([errors(*case)[1] for case in cases])
-        slowest = max(cpu(dynbci.predict, *case, DESIGN) for case in cases) / usual
-        print(f"Corners: median error {np.median(nats):.2f} nats, worst {nats.max():.1f},", end=" ")
-        print(f"{(nats > 1).sum()} of {corners} above 1; the slowest takes {slowest:.1f}x the usual time")
+    for samples, share in ((4, 4), (8, 1), (16, 4), (32, 4)) if corners >= 4 else ():
+        report_corners(corners // share, samples)
 
 
 if __name__ == "__main__":

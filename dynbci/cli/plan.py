@@ -66,8 +66,8 @@ def plan(
     from dynbci.files import write_csv
     from dynbci.observers.base import base_name
     from dynbci.report.example_values import example_params
+    from dynbci.report.plan_figures import plot_information, plot_plan
     from dynbci.report.planning import plan_experiment
-    from dynbci.report.recovery_figures import plot_information, plot_plan
     from dynbci.report.style import save_figure
     from dynbci.study.recovery import Truth
 

@@ -91,7 +91,7 @@ def _sample(
     """Returns the row of the table and the text to print."""
     from dynbci.estimation.bayes.evidence import log_evidence
     from dynbci.estimation.bayes.posterior import sample_posterior
-    from dynbci.report.psychometric import plot_marginals
+    from dynbci.report.marginals import plot_marginals
     from dynbci.report.style import save_figure
 
     result = sample_posterior(fit, **sampling)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from dynbci.data.task import Task
 from dynbci.estimation.result import Fit
@@ -52,5 +52,5 @@ def _t_test(differences: np.ndarray) -> tuple[float, ...]:
     # Estimates that all sit on the same bounds have no spread to test against.
     if np.allclose(differences, differences[0], rtol=1e-9, atol=0):
         return differences.mean(), np.nan, np.nan, np.nan, np.nan
-    test = stats.ttest_1samp(differences, 0)
+    test = scipy.stats.ttest_1samp(differences, 0)
     return differences.mean(), *test.confidence_interval(), test.statistic, test.pvalue

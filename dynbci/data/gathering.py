@@ -10,7 +10,8 @@ import xarray as xr
 from dynbci.data.cells import Cells, code
 from dynbci.data.columns import LOOSE_NAMES, NAMES, ColumnMap, assign_columns
 from dynbci.data.matlab import read_matlab
-from dynbci.data.sheets import MAX_BYTES, WORKBOOKS, Sheet, find_files, implied_by_names, read_text_file, refuse_rows
+from dynbci.data.paths import WORKBOOKS, find_files, implied_by_names
+from dynbci.data.sheets import MAX_BYTES, Sheet, read_text_file, refuse_rows
 from dynbci.data.task import Task
 from dynbci.data.trials import CANONICAL, TASK_COLUMN, split_participants, to_frame
 from dynbci.data.variables import REPORTS

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import stdtrit
 
 from dynbci.data.task import Task, finite_numbers
 from dynbci.data.trials import split_participants, to_frame, weights
@@ -107,7 +107,7 @@ def group_mean(summary: pd.DataFrame) -> pd.DataFrame:
     *cells, value, _ = summary.columns.drop("participant")
     across = summary.groupby(cells, dropna=False)[value]
     mean, count = across.mean(), across.count()
-    half = across.sem() * stats.t.ppf(0.975, count - 1)
+    half = across.sem() * stdtrit(count - 1, 0.975)
     return pd.DataFrame({value: mean, "low": mean - half, "high": mean + half, "participants": count}).reset_index()
 
 

@@ -11,10 +11,9 @@ import math
 from functools import cache
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.special import expit, log_ndtr, ndtr, roots_hermitenorm, stdtrit
-from scipy.stats import norm
-from scipy.stats import t as student
 
 from dynbci.compiled import kernel
 
@@ -40,7 +39,10 @@ def _nodes(resolution: float) -> tuple[Array, Array, Array]:
     """Nodes and weights along the diagonal, and few and many for the visual measurement."""
     many = np.linspace(-4.5, 4.5, round(101 * resolution))
     diagonal, few = (roots_hermitenorm(max(round(count * resolution), 5)) for count in (7, 5))
-    rules = [np.array([nodes, weights / weights.sum()]) for nodes, weights in (diagonal, few, (many, norm.pdf(many)))]
+    rules = [
+        np.array([nodes, weights / weights.sum()])
+        for nodes, weights in (diagonal, few, (many, scipy.stats.norm.pdf(many)))
+    ]
     return rules[0], rules[1], rules[2]
 
 
@@ -48,7 +50,7 @@ def _nodes(resolution: float) -> tuple[Array, Array, Array]:
 def _tables() -> tuple[Array, Array, Array]:
     """Value, slope and curvature of log Phi, of log(1 + exp), and of the criterion by its normal score."""
     x = np.arange(-40 * PER_UNIT, 40 * PER_UNIT + 1) / PER_UNIT
-    hazard = np.exp(norm.logpdf(x) - log_ndtr(x))
+    hazard = np.exp(scipy.stats.norm.logpdf(x) - log_ndtr(x))
     log_phi = np.column_stack([log_ndtr(x), hazard, -hazard * (x + hazard)])
     softplus = np.column_stack([np.logaddexp(0, x), expit(x), expit(x) * expit(-x)])
     # With df = n_samples + 1 the criterion is 2 asinh(t / sqrt(df)) for Student's t. Times sqrt(df) / 2 it changes
@@ -57,7 +59,7 @@ def _tables() -> tuple[Array, Array, Array]:
     df = 2 / np.linspace(1e-9, 1, PER_UNIT + 1)[:, None]
     t = np.copysign(stdtrit(df, ndtr(-np.abs(y))), y)
     value = np.sqrt(df) * np.arcsinh(t / np.sqrt(df))
-    slope = norm.pdf(y) / student.pdf(t, df) / np.sqrt(1 + t**2 / df)
+    slope = scipy.stats.norm.pdf(y) / scipy.stats.t.pdf(t, df) / np.sqrt(1 + t**2 / df)
     return log_phi, softplus, np.stack([value, slope, np.gradient(slope, y, axis=1)], axis=-1)
 
 

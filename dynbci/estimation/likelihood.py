@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import scipy  # its stats load on first use, which takes a third of a start
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.stats import qmc
 
 from dynbci.data.task import Task
 from dynbci.errors import InputError
@@ -76,7 +76,7 @@ class Likelihood(ABC):
     def starts(self, seed: int) -> Iterator[Vector]:
         """Points from which a search may start, in search coordinates."""
         low, high = self.space.start_lower, self.space.start_upper
-        yield from low + (high - low) * qmc.Sobol(len(low), rng=seed).random(128)
+        yield from low + (high - low) * scipy.stats.qmc.Sobol(len(low), rng=seed).random(128)
 
     def diagnostics(self, params: Values) -> dict[str, float]:
         """Further numbers that a fit reports."""

@@ -21,7 +21,7 @@ from dynbci.data.trials import fingerprint, level_label
 from dynbci.errors import TooLargeError, warning_lines
 from dynbci.estimation.api import bind, predict
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
-from dynbci.observers.base import Observer
+from dynbci.observers.base import Observer, condition_columns
 from dynbci.observers.dynamic import GridObserver
 from dynbci.observers.plugins import Plugin
 
@@ -85,9 +85,7 @@ class Fit:
     @cached_property
     def design(self) -> Design:
         """The trials' conditions, as the model tells them apart, with their `repeats`."""
-        by = self.model.varies_by(Task.of(self.trials))
-        extra = (column for columns in by.values() for column in columns if column not in ("s_a", "s_v", "report"))
-        return Design.from_trials(self.trials, list(dict.fromkeys(extra)))
+        return Design.from_trials(self.trials, condition_columns([self.model], Task.of(self.trials)))
 
     @cached_property
     def predictions(self) -> xr.DataArray:

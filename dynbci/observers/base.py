@@ -115,6 +115,12 @@ class Observer(ABC):
         return all(set(columns) <= set(split.get(name, ())) for name, columns in other.varies_by(task).items())
 
 
+def condition_columns(models: Iterable[Observer], task: Task) -> list[str]:
+    """The experimental conditions: the columns, beyond stimuli and report, by which any of `models` varies."""
+    columns = (column for model in models for names in model.varies_by(task).values() for column in names)
+    return [column for column in dict.fromkeys(columns) if column not in ("s_a", "s_v", "report")]
+
+
 def _checked(key: str, value: Any, known: Mapping[str, Parameter]) -> Constraint:
     parameter = look_up("parameter", base_name(key), known)
     if isinstance(value, str):

@@ -1,8 +1,5 @@
 """The parts of an observer that users can replace: each is a NumPy function with its own named parameters."""
 
-import hashlib
-import inspect
-import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from functools import partial
@@ -11,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from dynbci.errors import InputError, look_up
+from dynbci.observers.code_digest import code_digest
 from dynbci.observers.parameters import Parameter, Range
 
 
@@ -66,8 +64,7 @@ class Plugin:
         code = {name: options.pop(name) for name, value in list(options.items()) if callable(value)}
         options["parameters"] = [asdict(parameter) for parameter in self.declared]
         options = {name: asdict(value) if isinstance(value, Parameter) else value for name, value in options.items()}
-        digest = hashlib.sha256(_identity(code, set()).encode()).hexdigest()[:16]
-        return {"plugin": self.role(), "digest": digest} | options
+        return {"plugin": self.role(), "digest": code_digest(code)} | options
 
 
 @dataclass(frozen=True)
@@ -181,37 +178,3 @@ def restore_plugin(settings: Mapping[str, Any], plugins: Iterable[Plugin]) -> Pl
     if kind is Latency:
         options["draw"] = _Absent(settings)
     return kind(_Absent(settings), **options)
-
-
-def _identity(thing: Any, seen: set[int]) -> str:
-    """Text that changes when a function's code, or a value or function that it refers to, does."""
-    if isinstance(thing, Mapping):
-        return repr([(key, _identity(value, seen)) for key, value in thing.items()])
-    if isinstance(thing, list | tuple):
-        return repr([_identity(value, seen) for value in thing])
-    if isinstance(thing, set | frozenset):
-        return repr(sorted(_identity(value, seen) for value in thing))
-    if isinstance(thing, np.ndarray):
-        return repr(thing.tolist())
-    if isinstance(thing, types.CodeType):
-        return _identity((thing.co_code, thing.co_names, thing.co_consts), seen)
-    if isinstance(thing, partial):
-        return _identity((thing.func, thing.args, thing.keywords), seen)
-    if isinstance(thing, types.ModuleType | type | np.ufunc | types.BuiltinFunctionType):
-        return thing.__name__
-    if not (callable(thing) or hasattr(thing, "__dict__")):
-        return repr(thing)
-    if id(thing) in seen:
-        return "again"
-    seen.add(id(thing))
-    function = inspect.unwrap(thing)
-    if not isinstance(function, types.FunctionType):
-        call = type(function).__call__
-        state = getattr(function, "__dict__", {})
-        parts = (getattr(function, "__self__", None), getattr(function, "__func__", None))
-        return _identity((type(function), call if inspect.isfunction(call) else None, state, parts), seen)
-    if "site-packages" in function.__code__.co_filename:
-        return f"{function.__module__}.{function.__qualname__}"
-    referred = inspect.getclosurevars(function)
-    values = dict(sorted({**referred.nonlocals, **referred.globals}.items()))
-    return _identity((function.__code__, function.__defaults__, function.__kwdefaults__, values), seen)

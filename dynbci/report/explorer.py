@@ -17,7 +17,7 @@ from dynbci.errors import InputError, look_up
 from dynbci.estimation.api import bind_design
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Params
-from dynbci.observers.base import base_name
+from dynbci.observers.base import base_name, condition_columns
 from dynbci.observers.dynamic import DynamicObserver, GridObserver
 from dynbci.observers.plugins import Readout, Rule
 from dynbci.report import style
@@ -26,7 +26,7 @@ from dynbci.report.explorer_panels import BiasPanel, HistogramPanel, PosteriorPa
 from dynbci.report.histogram_figures import matching
 from dynbci.report.live_figure import LiveFigure, OffScreenCanvas
 from dynbci.report.posterior_figure import one_trial
-from dynbci.report.predicted import condition_columns, expected_trials
+from dynbci.report.predicted import expected_trials
 
 SIZE = (12.5, 7.2)
 MOST_SLIDERS = 40

@@ -23,10 +23,11 @@ from dynbci.data.trials import split_participants
 from dynbci.errors import InputError
 from dynbci.estimation.result import Fit
 from dynbci.files import StrPath, refuse_existing, whole_file
+from dynbci.observers.base import condition_columns
 from dynbci.observers.dynamic import GridObserver
 from dynbci.report import comparison_figures, style, tables
 from dynbci.report.gallery import FIGURES, file_stems, suitable_figures
-from dynbci.report.predicted import Layers, condition_columns
+from dynbci.report.predicted import Layers
 from dynbci.study.result import MODELS, StudyResult
 
 #: The names that a report gives its figures. Other files in their folder are not its to remove.

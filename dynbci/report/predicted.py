@@ -16,19 +16,13 @@ from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.grid.passes import ANSWERS
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Params
-from dynbci.observers.base import Observer
+from dynbci.observers.base import Observer, condition_columns
 
 MAX_EXACT_CELLS = 400_000
 SIMULATED_TRIALS = 60_000
 
 Source = Fit | Iterable[Fit] | xr.Dataset
 Models = Fit | Iterable[Fit] | Mapping[str, Source]
-
-
-def condition_columns(models: Iterable[Observer], task: Task) -> list[str]:
-    """The experimental conditions: the columns, beyond stimuli and report, by which any of `models` varies."""
-    columns = (column for model in models for names in model.varies_by(task).values() for column in names)
-    return [column for column in dict.fromkeys(columns) if column not in ("s_a", "s_v", "report")]
 
 
 def predict_trials(

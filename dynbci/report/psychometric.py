@@ -1,4 +1,4 @@
-"""Psychometric curves of left/right tasks, and the figures of a posterior."""
+"""Psychometric curves of left/right tasks."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -36,27 +36,10 @@ def plot_psychometric(fit: Estimate) -> Figure:
     return figure
 
 
-def plot_marginals(posterior: Posterior) -> Figure:
-    """Each free parameter's posterior, one outline per chain, with the MAP."""
-    figure, axes = style.wrapped_panels(len(posterior.priors), 4, (2.5, 1.9))
-    for ax, key in zip(axes, posterior.priors, strict=True):
-        chains = posterior.samples[key].values
-        low, high = np.quantile(chains, [0.002, 0.998])
-        for chain in chains:
-            ax.hist(chain, 24, range=(low, high), histtype="step", color=CUES["central"], alpha=0.6)
-        ax.axvline(posterior.map[key], color=style.GREY, linestyle="--", linewidth=1)
-        ax.set_yticks([])
-        style.title(ax, style.plain(key))
-    verdict = "" if posterior.reliable else "UNRELIABLE: the diagnostics failed. "
-    figure.suptitle(f"{verdict}Posterior by chain; the dashed line is the MAP", fontsize=10)
-    return figure
-
-
 def draw_fit(ax: Axes, fit: Estimate, levels: Mapping[str, Any] | None = None) -> None:
     """One panel of `plot_psychometric`: the conditions with these `levels` of the model's factors."""
-    data = cued(observed(fit.model, fit.trials))
-    for name, level in (levels or {}).items():
-        data = data[data[name].isna() if pd.isna(level) else data[name] == level]
+    levels = levels or {}
+    data = style.rows_at(cued(observed(fit.model, fit.trials)), levels, levels.values())
     draws = fit.draws(BAND_DRAWS) if isinstance(fit, Posterior) else [fit.params]
     for cue, rows in data.groupby("cue"):
         points = markers(rows)

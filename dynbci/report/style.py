@@ -1,6 +1,6 @@
 """What all figures share: colours, labels, panels and saving."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib
@@ -20,7 +20,7 @@ REPORT_NAMES = {"A": "Auditory report", "V": "Visual report", "": "Unity judgmen
 TERCILE_COLOURS = ("#E69F00", "#009E73", "#3B2A80")
 TERCILE_NAMES = ("fast", "middle", "slow")
 MODEL_LINES = ("-", "--", ":", "-.")
-GREY = "#555555"
+GREY, BLUE = "#555555", "#0072B2"
 MAX_PANELS = 240
 
 #: Text stays editable, as journals ask, and equal figures give equal files.
@@ -37,6 +37,12 @@ def conditions(table: pd.DataFrame, names: Sequence[str]) -> list[tuple[Any, ...
     if not names:
         return [()]
     return list(table[list(names)].drop_duplicates().sort_values(list(names)).itertuples(index=False, name=None))
+
+
+def rows_at(table: pd.DataFrame, names: Iterable[str], levels: Iterable[Any]) -> pd.DataFrame:
+    for name, level in zip(names, levels, strict=True):
+        table = table[table[name].isna() if pd.isna(level) else table[name] == level]
+    return table
 
 
 def condition_title(names: Sequence[str], levels: Sequence[Any]) -> str:

@@ -46,14 +46,20 @@ def plot_bias(
             style.title(ax, f"{style.plain(label)}\n" * bool(predicted) + style.condition_title(names, levels))
         for quantile, colour in enumerate(colours, 1):
             cell = [*names, "quantile"], [*levels, quantile]
-            observed = _at(data, *cell)
+            observed = style.rows_at(data, *cell)
             # Side by side, or the terciles' intervals would hide each other.
             aside = 0.012 * np.ptp(data["disparity"]) * (quantile - 2) * timed
             _points(row[0], observed.assign(disparity=observed["disparity"] + aside), "bias", colour, joined=True)
             for ax, table in zip(row[1:], predicted.values(), strict=True):
                 ax.plot(observed["disparity"], observed["bias"], "o", color=colour, markersize=3, alpha=0.4)
                 # Ever thinner, so that all three show where they coincide, as a static model's do.
-                _line(ax, _at(table, *cell), "bias", colour, linewidth=(3.2, 2.1, 1.1)[quantile - 1] if timed else 1.5)
+                _line(
+                    ax,
+                    style.rows_at(table, *cell),
+                    "bias",
+                    colour,
+                    linewidth=(3.2, 2.1, 1.1)[quantile - 1] if timed else 1.5,
+                )
     if timed:
         style.legend(figure, {f"{name} RTs": c for name, c in zip(style.TERCILE_NAMES, colours, strict=True)})
     against = "" if baseline == "congruent" else f" ({baseline} baseline)"
@@ -108,19 +114,20 @@ def _overlaid(layers: Layers, summary: Summary, value: str, label: str) -> Figur
         style.title(ax, style.condition_title(layers.by, levels))
         for report in reports:
             cell = ([*layers.by, "report"], [*levels, report]) if "report" in data else (layers.by, levels)
-            _points(ax, _at(data, *cell), value, style.REPORT_COLOURS[report], joined=not predicted)
+            _points(ax, style.rows_at(data, *cell), value, style.REPORT_COLOURS[report], joined=not predicted)
             for index, table in enumerate(predicted.values()):
-                _line(ax, _at(table, *cell), value, style.REPORT_COLOURS[report], False, ls=style.model_line(index))
+                _line(
+                    ax,
+                    style.rows_at(table, *cell),
+                    value,
+                    style.REPORT_COLOURS[report],
+                    False,
+                    ls=style.model_line(index),
+                )
     colours = {style.REPORT_NAMES[report]: style.REPORT_COLOURS[report] for report in reports if "report" in data}
     style.legend(figure, colours, list(predicted))
     style.axis_labels(figure, "Disparity", label)
     return figure
-
-
-def _at(table: pd.DataFrame, names: Sequence[str], levels: Sequence[Any]) -> pd.DataFrame:
-    for name, level in zip(names, levels, strict=True):
-        table = table[table[name].isna() if pd.isna(level) else table[name] == level]
-    return table
 
 
 def _points(ax: Axes, table: pd.DataFrame, value: str, colour: str, joined: bool) -> None:

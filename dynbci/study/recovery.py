@@ -19,7 +19,7 @@ from dynbci.data.task import Task, tasks_to_json
 from dynbci.errors import InputError, check_size, look_up
 from dynbci.estimation.api import bind_design, checked_seed, simulate
 from dynbci.estimation.result import Fit
-from dynbci.observers.base import Observer
+from dynbci.observers.base import Observer, condition_columns
 from dynbci.study.result import MODELS, StudyResult
 from dynbci.study.runner import fit_study
 from dynbci.study.store import digest
@@ -53,9 +53,8 @@ class Truth:
     @classmethod
     def from_fit(cls, fit: Fit, others: Iterable[Observer] = ()) -> "Truth":
         """The fitted observer in the participant's own design, with the columns that `others` need to fit it."""
-        task = Task.of(fit.trials)
-        columns = (name for model in (fit.model, *others) for by in model.varies_by(task).values() for name in by)
-        return cls(fit.model, fit.params, Design.from_trials(fit.trials, dict.fromkeys(columns)))
+        columns = condition_columns([fit.model, *others], Task.of(fit.trials))
+        return cls(fit.model, fit.params, Design.from_trials(fit.trials, columns))
 
     def draw(self, rng: np.random.Generator) -> dict[str, float]:
         drawn = {key: rng.uniform(*pair) for key, pair in sorted(self.ranges.items())}

@@ -269,3 +269,8 @@ def test_importing_the_command_line_loads_no_numerics():
         "import sys, dynbci.cli as c; [c.main.get_command(None, n) for n in c.COMMANDS]; print('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_simulating_and_predicting_load_no_statistics():
+    script = "import sys, dynbci; dynbci.simulate, dynbci.predict, dynbci.load_fit; print('scipy.stats' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

@@ -50,7 +50,7 @@ class Mixture:
 
     @classmethod
     def fit(cls, points: Array, weights: Array, components: int, rng: np.random.Generator) -> "Mixture":
-        """Expectation-maximisation from a random split, with and `weights` that sum to the effective sample size."""
+        """Expectation-maximisation from a random split, with `weights` that sum to the effective sample size."""
         size = points.shape[1]
         overall = np.atleast_2d(np.cov(points.T, aweights=weights, bias=True)) + 1e-12 * np.eye(size)
         seeds = points[rng.choice(len(points), components, p=weights / weights.sum())]

@@ -4,9 +4,11 @@ import numpy as np
 import xarray as xr
 
 from dynbci.data.design import Design
+from dynbci.data.task import Task
 from dynbci.errors import InputError, check_size
 from dynbci.estimation.api import bind_design, checked_seed, predict
 from dynbci.estimation.bayes.posterior import Posterior
+from dynbci.observers.base import condition_columns
 
 
 def posterior_predictive(
@@ -22,7 +24,8 @@ def posterior_predictive(
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
     if draws not in range(20, 4001):
         raise InputError(f"draws must be a whole number from 20 to 4000, not {draws!r}.")
-    design = design or own_design(posterior)
+    trials = posterior.trials
+    design = design or Design.from_trials(trials, condition_columns([posterior.model], Task.of(trials)))
     chosen, likelihood = posterior.draws(int(draws)), bind_design(posterior.model, design)
     labelled = predict(posterior.model, chosen[0], design, resolution=posterior.resolution)
     check_size(2.0 * len(chosen) * labelled.size, "The predictions of all draws")
@@ -40,9 +43,3 @@ def posterior_predictive(
         results["data_lower"], results["data_upper"] = np.quantile(values, tails, axis=0)
     attrs = {"level": level, "reliable": int(posterior.reliable), "warnings": " ".join(posterior.warnings)}
     return xr.Dataset({name: labelled.copy(data=array) for name, array in results.items()}, attrs=attrs)
-
-
-def own_design(posterior: Posterior) -> Design:
-    split = (column for columns in (posterior.model.by or {}).values() for column in columns)
-    extra = dict.fromkeys(column for column in split if column not in ("s_a", "s_v", "report"))
-    return Design.from_trials(posterior.trials, list(extra))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy.stats import f_oneway, poisson
 
 from dynbci.estimation.grid.passes import ANSWERS
 from dynbci.estimation.grid.simulation import RECORDS
@@ -85,7 +85,7 @@ def _static_in_effect(likelihood: "GridLikelihood", times: Array, trials: Array)
 def _unexplained_misses(likelihood: "GridLikelihood", expected: float) -> list[str]:
     """A lapse is late no more often than it is in any one bin, so inattention can pass only as slowness."""
     late, total = likelihood.counts[likelihood.cells["bin"] == likelihood.task.bins].sum(), likelihood.counts.sum()
-    if late < max(1.5 * expected, expected + 0.005 * total) or poisson.sf(late - 1, expected) > 1e-3:
+    if late < max(1.5 * expected, expected + 0.005 * total) or scipy.stats.poisson.sf(late - 1, expected) > 1e-3:
         return []
     return [
         "Far more trials are late or missed than the model predicts, which distorts its latency and lapses. "
@@ -112,7 +112,7 @@ def _unmodelled_columns(likelihood: "GridLikelihood", rts: Array) -> list[str]:
         if len(levels) > 1 and within > 0:
             pooled = np.concatenate(levels)
             explained = 1 - within / (pooled.var() * len(pooled))
-            if explained > STRONG and f_oneway(*levels).pvalue < 1e-4:
+            if explained > STRONG and scipy.stats.f_oneway(*levels).pvalue < 1e-4:
                 found.append(
                     f"The column {name!r} strongly predicts RT ({explained:.0%} of the variance that the model leaves) "
                     f"but no parameter varies by it. Pooling its levels can look like accumulation: add it to by=."

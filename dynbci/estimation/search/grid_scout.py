@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
+import scipy
 
 from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.likelihood import Likelihood
@@ -88,7 +88,7 @@ class DynamicScout(GridScout):
         rng, latest = np.random.default_rng(seed), latest_samples(self.likelihood)
         noises = [trusted[key] for name in ("sigma_a", "sigma_v") for key in _keys(trusted, name)]
         evenly = max(noises) < 3 * min(noises)
-        for index, shares in enumerate(qmc.Sobol(2, rng=seed).random(DYNAMIC_STARTS)):
+        for index, shares in enumerate(scipy.stats.qmc.Sobol(2, rng=seed).random(DYNAMIC_STARTS)):
             # Where the first sample ends most trials, or both reports stop together, optima are narrow.
             samples = 1 + np.maximum(1.15 * shares - 0.15, 0) * (latest - 1)
             params = space.params(spread[index % len(spread)]) | trusted
