@@ -4,11 +4,22 @@ Kernels are serial and release the GIL, so parallelism is across starts and fits
 that would hide NaN and infinity. A cached kernel does not notice changes in other files: keep its helpers beside it.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from numba import njit
 
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FLAGS)
 
-#: For inner loops with min or max, which vectorise only if no NaN can occur. Callers check their input.
-finite_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={*_FLAGS, "nnan", "ninf"})
+def kernel(function: Callable[..., Any], flags: set[str] = _FLAGS) -> Any:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": flags}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the install nor the home folder can be written to, as in some containers.
+        return njit(**options)(function)
+
+
+def finite_kernel(function: Callable[..., Any]) -> Any:
+    """For inner loops with min or max, which vectorise only if no NaN can occur. Callers check their input."""
+    return kernel(function, {*_FLAGS, "nnan", "ninf"})

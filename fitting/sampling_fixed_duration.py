@@ -6,9 +6,7 @@ The authors publish exp_data.mat on GitHub, in haefnerlab/approximate-inference-
 (participant, s_a, s_v, n_right, n_trials) works too. A second run reuses the posteriors in the folder's `cache`.
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,14 +149,9 @@ def counts(evidences):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int)
+    parser = study_parser(__doc__)
     parser.add_argument("--alignments", type=int, default=4, help="aggregate observers, each from a posterior draw")
     parser.add_argument("--sensitivity", action="store_true", help="repeat the evidences under other priors")
-    parser.add_argument("--overwrite", action="store_true", help="replace the tables and figures of an earlier run")
     args = parser.parse_args()
     refuse_existing(args.out / "evidences.csv", args.overwrite)
 

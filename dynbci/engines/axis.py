@@ -80,8 +80,8 @@ class Axis:
             unit = self._spacings[sample - 1]
             scale = self._pulls[sample] * self._spacings[sample] / unit
             blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
-            earlier = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
-            self._back[key] = Step(*earlier, dense(*earlier, size_before))
+            starts, weights = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
+            self._back[key] = Step(starts, weights, dense(starts, weights, size_before))
         return self._back[key]
 
 
