@@ -1,5 +1,6 @@
-"""What the two fitting studies of the sampling paper share: their cache, their workers and their panels."""
+"""What the two fitting studies of the sampling paper share: their options, cache, workers and panels."""
 
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,16 @@ from dynbci.report.psychometric import CUES, markers, p_right
 from dynbci.study.pools import open_pool
 
 COLOURS = ("#3B2A80", "#009E73")
+
+
+def study_parser(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--overwrite", action="store_true", help="replace the tables and figures of an earlier run")
+    return parser
 
 
 def run_all(calls, workers):

@@ -149,7 +149,7 @@ def counts(evidences):
 
 
 def main():
-    parser = study_parser(__doc__)
+    parser = common.study_parser(__doc__)
     parser.add_argument("--alignments", type=int, default=4, help="aggregate observers, each from a posterior draw")
     parser.add_argument("--sensitivity", action="store_true", help="repeat the evidences under other priors")
     args = parser.parse_args()

@@ -7,9 +7,7 @@ participant on GitHub, in maddoxlab/cappelloni_2022. The paper's group is not th
 its figures show what the analysis finds in a known truth, and are no evidence about people.
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -101,14 +99,9 @@ def figure_8(posterior, factors):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int)
+    parser = common.study_parser(__doc__)
     parser.add_argument("--observers", type=int, default=6, help="how many to simulate")
     parser.add_argument("--budget", type=int, default=200_000, help="likelihood evaluations per posterior, at most")
-    parser.add_argument("--overwrite", action="store_true", help="replace the tables and figures of an earlier run")
     args = parser.parse_args()
     refuse_existing(args.out / "evidences.csv", args.overwrite)
 
