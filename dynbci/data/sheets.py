@@ -113,6 +113,8 @@ def sheet_from_grid(grid: pd.DataFrame, source: str, columns: ColumnMap) -> Shee
 
 
 def _read_delimited(text: str, source: str, columns: ColumnMap) -> Sheet:
+    if "\n" not in text:  # pandas miscounts the rows to skip when they end in a bare carriage return.
+        text = text.replace("\r", "\n")
     refuse_rows(text.count("\n") - HEADER_ROWS, source)
     if text.count("\0", 0, 1000) > 50:
         raise InputError(f"{source} is no text file. dynbci reads CSV, TSV, JSON, Excel and MATLAB (.mat) files.")

@@ -265,3 +265,9 @@ def test_matlab_fields_of_unequal_length(tmp_path):
     scipy.io.savemat(tmp_path / "p.mat", {"data": fields | {"rt": fields["rt"][:-1]}})
     with pytest.raises(InputError, match="rt has 63 values, for 64 trials"):
         read_trials(tmp_path / "p.mat", values=CODES)
+
+
+def test_an_old_mac_file_with_a_title_and_an_empty_row(tmp_path):
+    assert_holds(
+        read_trials(saved(tmp_path, ("A title, and more\n\n" + FRAME.to_csv(index=False)).replace("\n", "\r"))), FRAME
+    )
