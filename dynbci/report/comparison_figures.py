@@ -47,6 +47,7 @@ def plot_advantage(advantage: pd.DataFrame, timed: bool = True) -> Figure:
     for ax, (part, label), colour in zip(axes[0], parts.items(), style.TERCILE_COLOURS, strict=False):
         ax.bar(columns, best[part], color=colour)
         ax.axhline(0, color="black", linewidth=0.8)
+        ax.update_datalim([(0, -1), (0, 1)])  # so that rounding does not fill the panel
         ax.set_xlim(-1, len(best))
         style.title(ax, label)
         _name_participants(ax, pd.Index(best["participant"]))
