@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.gaussians import band, dense, weights_on
+from dynbci.engines.gaussians import band, banded_product, dense, weights_on
 from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
@@ -22,6 +22,7 @@ PER_DISPARITY = 0.25  # the spacing in SDs of the noisier mean, which resolves t
 PER_STEP = 0.75  # the spacing in SDs of one sample's step, which resolves the stopping boundary
 FEWEST_NODES = 56  # early samples have the roughest boundaries, and small lattices cost next to nothing
 MOST_NODES = 128  # past this, spacing widens toward PER_SPREAD
+DENSE = 200  # nodes, past which a matrix is slower than its band, and too large to keep
 BLOCK_GAP = 1e5
 
 
@@ -36,11 +37,17 @@ class Nodes(NamedTuple):
 
 
 class Step(NamedTuple):
-    """For each node, the distribution of the mean one sample earlier as a band and as a matrix."""
+    """For each node, the distribution of the mean one sample earlier as a band and, if that is small, as a matrix."""
 
     starts: Array
     weights: Array
-    matrix: Array
+    matrix: Array | None
+
+    def on_rows(self, field: Array) -> Array:
+        return banded_product(self.starts, self.weights, field) if self.matrix is None else self.matrix.dot(field)
+
+    def on_columns(self, field: Array) -> Array:
+        return self.on_rows(field.T.copy()).T.copy() if self.matrix is None else field.dot(self.matrix.T)
 
 
 class Schedule(NamedTuple):
@@ -81,7 +88,7 @@ class Axis:
             scale = self._pulls[sample] * self._spacings[sample] / unit
             blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else 0.0
             starts, weights = band(before, blocks + scale * (now - blocks), self._steps[sample] / unit)
-            self._back[key] = Step(starts, weights, dense(starts, weights, size_before))
+            self._back[key] = Step(starts, weights, dense(starts, weights, size_before) if size <= DENSE else None)
         return self._back[key]
 
 

@@ -29,9 +29,9 @@ def details(process: Process, sigmas: list[float]) -> list[tuple[float, ...]]:
         least, most = (asked, most_later) if sample else (1, 3)
         spreads = [sigma / math.sqrt(count) for sigma in sigmas]
         breadth = spreads[0] / span
+        crowded = _up_to(most, breadth / BROAD) * (1 if others else LONE)
         # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
-        needed = max(least, unequal, _up_to(most, breadth / BROAD), _up_to(4, cell / spreads[0]))
-        rows.append(needed if others else LONE * needed)
+        rows.append(max(least, unequal, crowded, _up_to(4, cell / spreads[0])))
         # A reported cue that is broader than the grid leaves the answer to the other.
         columns.append(max(least, _up_to(unequal, breadth), _up_to(2, cell / spreads[-1])))
     return [tuple(rows), tuple(columns)][: len(sigmas)]

@@ -75,6 +75,18 @@ def dense(starts: Array, weights: Array, size: int) -> Array:
 
 
 @kernel
+def banded_product(starts: Array, weights: Array, field: Array) -> Array:
+    out = np.zeros((len(starts), field.shape[1]), np.float32)
+    for row, start in enumerate(starts):
+        total = out[row]
+        for tap, weight in enumerate(weights[row]):
+            earlier = field[start + tap]
+            for column in range(len(total)):
+                total[column] += weight * earlier[column]
+    return out
+
+
+@kernel
 def flushed(field: Array) -> Array:
     """Tails that went on shrinking would become subnormal numbers, which are slow."""
     flat = field.ravel()

@@ -36,7 +36,7 @@ class Survival:
                 heights, widths = zip(belief.shape[1:], self.running.shape, strict=True)
                 down, across = self.rows.back(sample, *heights), self.columns.back(sample, *widths)
                 bands = down.starts, down.weights, across.starts, across.weights
-                arrived = flushed(down.matrix.dot(self.running).dot(across.matrix.T))
+                arrived = flushed(across.on_columns(down.on_rows(self.running)))
             else:
                 arrived = self.running
             if sample == process.samples - 1:

@@ -1,5 +1,7 @@
 """The far corners of the default ranges, where boundaries are thin, parallel or abrupt."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from core_tools import BASE, PAPER, agreement
@@ -41,3 +43,13 @@ def test_a_corner_agrees_with_the_simulator(name):
 def test_a_ridge_has_the_width_of_its_parabola(top, offset):
     margin = (top - (np.arange(-8, 9) - offset) ** 2).astype(np.float32)[None, :, None]
     assert ramps.above(margin, 0.0, False).sum() == pytest.approx(2 * np.sqrt(max(top, 0)), abs=0.05)
+
+
+def test_a_long_axis_takes_memory_in_proportion_to_its_nodes():
+    model = dynbci.DynamicObserver(rule="entropy_threshold", readout="mean", sample_duration=2.5 / 16)
+    params = BASE | {"sigma_a": 0.6, "sigma_v": 0.7, "p_common": 1, "criterion": 0.99}
+    tracemalloc.start()
+    dynbci.predict(model, params, PAPER, resolution=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6

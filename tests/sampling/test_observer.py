@@ -131,7 +131,7 @@ def test_eve_is_one_for_the_true_model_and_r_squared_without_noise():
 def test_the_figure_shows_the_data_and_the_model():
     fit = dynbci.fit(only("sigma_a"), expected_counts(TASK, 40))
     ax = dynbci.plot_psychometric(fit).axes[0]
-    assert ax.containers[0][0].get_ydata() == pytest.approx(np.rint(40 * p_right(sorted(TONES), 0.0)) / 40)
+    assert ax.containers[0][0].get_xydata()[:, 1] == pytest.approx(np.rint(40 * p_right(sorted(TONES), 0.0)) / 40)
     tones, curve = ax.lines[-1].get_data()
     assert curve == pytest.approx(p_right(tones, np.abs(tones), **fit.params))
 
