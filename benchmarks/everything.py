@@ -54,7 +54,8 @@ FINER = "abs(result - dynbci.log_likelihood(model, params, trials, resolution=2)
 API = {
     "read": ("", "dynbci.read_trials('group.csv')"),
     "simulate": ("", "dynbci.simulate(model, params, design, {repeats})"),
-    "predict": ("", "dynbci.predict(model, params, design)"),
+    # A first labelled array makes xarray import Dask, where that is installed.
+    "predict": ("dynbci.predict(model, params, design, resolution=0.5)", "dynbci.predict(model, params, design)"),
     "predict 8 anywhere": (
         ANYWHERE,
         "[dynbci.predict(*case, design) for case in cases]",

@@ -23,7 +23,7 @@ def details(process: Process, sigmas: list[float]) -> list[tuple[float, ...]]:
     # A change rule's cost grows with the square of each axis's nodes.
     most_later = 3 if rule and rule.kind == "threshold" else 2
     # A rule's thin bands matter where they cross borders between buttons, and so where the other cue sways the answer.
-    asked = 1 + (rule.detail - 1) * min(2 * (reported / max(sigmas)) ** 2, 1) if rule else 1
+    asked = 1 + (rule.detail - 1) * min(4 * (reported / max(sigmas)) ** 4, 1) if rule else 1
     rows, columns = [], []
     for sample, count in enumerate(process.counts[1:]):
         least, most = (asked, most_later) if sample else (1, 3)
