@@ -57,7 +57,8 @@ def study(
     keywords = study_keywords(sources, reading)
     if shared := {name: value for name in ("rule", "readout") if (value := options.pop(name))}:
         keywords["model"] = keywords.get("model", {}) | plugin_loader()(shared)
-        if crossed := shared.keys() & keywords.get("factors", {}).keys():
+        factors = keywords.get("factors", {})
+        if crossed := [name for name in shared if name in factors or "rule_readout" in factors]:
             raise click.UsageError(f"--{min(crossed)} is for every model, but the study file has it as a factor.")
     keywords |= {name: value for name, value in options.items() if value not in (None, ())}
     if by:

@@ -128,3 +128,10 @@ def test_a_small_study_needs_no_study_file(tmp_path):
 def test_a_setting_at_the_end_of_a_study_file_is_sent_to_the_top(folder):
     (folder / "study.toml").write_text(STUDY + "rivals = false\n")
     assert "go before any table" in study(folder).output
+
+
+@pytest.mark.parametrize("factor", ['readout = ["mean", "map"]', 'rule_readout = "default"'])
+def test_an_option_for_every_model_cannot_be_a_factor_too(folder, factor):
+    (folder / "study.toml").write_text(STUDY.replace('readout = ["mean", "mine.py:shrunk"]', factor))
+    outcome = study(folder, "--readout", "mean")
+    assert outcome.exit_code == 2 and "--readout is for every model" in outcome.output
