@@ -18,6 +18,7 @@ from dynbci.estimation.api import bind_design
 from dynbci.estimation.search.guesses import stopping_criteria
 from dynbci.report.example_values import EXAMPLE, PAPER_LOCATIONS
 
+SEED = 1  # change it after tuning the solver to a corner, so that the figures stay those of unseen draws
 DESIGN = dynbci.Design(locations=PAPER_LOCATIONS)
 RULES = ("map_threshold", "map_change", "entropy_threshold", "entropy_change")
 MODELS = [
@@ -67,7 +68,7 @@ def errors(model, params, design=DESIGN, resolution=3):
 
 def corner(index, samples, design=DESIGN):
     """Values from anywhere in the default ranges, some at a bound, mostly with a criterion that splits the trials."""
-    rng = np.random.default_rng([index, samples, len(design)])
+    rng = np.random.default_rng([index, samples, len(design), SEED])
     readout = ("map", "mean")[index // 4 % 2]
     model = dynbci.DynamicObserver(rule=RULES[index % 4], readout=readout, sample_duration=2.5 / samples)
     likelihood = bind_design(model, design)

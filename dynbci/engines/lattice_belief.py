@@ -10,7 +10,7 @@ import numpy as np
 
 from dynbci.engines import hulls
 from dynbci.errors import InputError
-from dynbci.observers.belief import LOG_FLOOR, Belief, Cue, CuePosterior, PairedBelief
+from dynbci.observers.belief import LOG_FLOOR, Belief, Cue, CuePosterior, PairedBelief, dtype_for
 from dynbci.observers.belief_kernels import fill_logs
 from dynbci.observers.grid import Array, World
 from dynbci.observers.lazy import lazy
@@ -30,17 +30,17 @@ class LatticeBelief(Belief):
         self.world, self._reported, self._other = world, reported, other
         self.shape = (*reported.means.shape, 1 if other is None else other.means.shape[1])
         table = (self.shape[0], len(world.sensed), self.shape[2])
-        dtype: Any = np.float32
+        least = dtype = dtype_for(world, reported.precision.max())
         if other is None or world.p_common == 0:
             self._b = np.ones(table, dtype)
         else:
             log_odds = math.log(world.p_common) - math.log1p(-world.p_common)
             shifts = CuePosterior(world, other, dtype).log_evidence - log_odds
             ruled_out = IMPOSSIBLE * (world.log_prior <= IMPOSSIBLE)
-            for dtype, floor in LOG_FLOOR.items():
+            for dtype in (least, np.float64):
                 self._b = np.empty(table, dtype)
                 fill_logs(self._b, world.sensed, ruled_out, *other, shifts, -30.0)
-                if self._b.max() < -floor - HEADROOM:
+                if self._b.max() < -LOG_FLOOR[dtype] - HEADROOM:
                     break
             else:
                 raise InputError("The prior is too narrow: stimuli lie more than 35 of its SDs out. Raise sigma_p.")

@@ -93,7 +93,7 @@ def _axes(process: Process, stimuli: Stimuli, resolution: float) -> list[tuple[A
         cues = [(fused.means, 1 / math.sqrt(fused.precision))]
     noisiest = max(sigma for _, sigma in cues)
     found: list[tuple[Axis | AbsentAxis, Array]] = []
-    for (places, sigma), factors in zip(cues, details(process, [sigma for _, sigma in cues]), strict=True):
+    for (places, sigma), factors in zip(cues, details(process, cues), strict=True):
         locations = tuple(sorted(set(places.tolist())))
         axis = axis_for(process, locations, sigma, noisiest, tuple(resolution * factor for factor in factors))
         found.append((axis, np.searchsorted(locations, places)))

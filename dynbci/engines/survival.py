@@ -1,5 +1,7 @@
 """The stopping rule on the lattice: g, the chance of still running given the means, from sample to sample."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
@@ -22,12 +24,20 @@ class Survival:
         # at that moment and a single margin that stands for all tests since.
         self.frozen: tuple[Array, Array] | None = None
 
+    @cached_property
+    def origin(self) -> float:
+        """What the statistic is counted from, so that float32 keeps the digits of one that hardly moves."""
+        assert self.process.rule is not None
+        return (
+            float(self.process.criteria[0]) if self.process.rule.kind == "threshold" else self.process.prior_statistic()
+        )
+
     def advance(self, samples: slice, belief: LatticeBelief) -> Array:
         """The chance of stopping at each of `samples`, and that of running on after it."""
         process = self.process
         fields = np.zeros((2, *belief.shape), np.float32)
         if samples.start < process.samples - 1:
-            statistics = np.ascontiguousarray(process.statistic(belief), np.float32)
+            statistics = np.ascontiguousarray(process.statistic(belief) - self.origin, np.float32)
         for index, sample in enumerate(range(samples.start, samples.stop)):
             bands = None
             if not sample:
@@ -60,9 +70,9 @@ class Survival:
             self.frozen = None
             return running
         if kind == "threshold":
-            margins = (criterion - now)[None]
+            margins = (criterion - self.origin - now)[None]
         else:
-            change = now - (self.before if sample else process.prior_statistic())
+            change = now - self.before if sample else now
             margins = np.array([change - criterion, -change - criterion][: 1 + (kind == "absolute_change")])
         if sample >= process.evidence_samples:
             arrived, earlier = self.frozen or (arrived, None)

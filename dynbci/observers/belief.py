@@ -15,6 +15,12 @@ from dynbci.observers.lazy import lazy
 #: Weights are floored here, which keeps them clear of the slow subnormal numbers.
 LOG_FLOOR = {np.float32: -75.0, np.float64: -680.0}
 MIXTURE_ROOM = 30.0
+FAINT = 0.02  # a cue's precision over the prior's, below which it moves the belief too little for float32
+
+
+def dtype_for(world: World, precision: float) -> Any:
+    """The arithmetic for a belief whose reported cue has this precision."""
+    return np.float64 if precision * world.prior_moments[1] ** 2 < FAINT else np.float32
 
 
 class Cue(NamedTuple):
@@ -157,7 +163,8 @@ class Belief(ABC):
 class PairedBelief(Belief):
     """One state per pair of means, as the mixture of Koerding et al. (2007). `other` is None on unisensory trials."""
 
-    def __init__(self, world: World, reported: Cue, other: Cue | None, dtype: Any = np.float32) -> None:
+    def __init__(self, world: World, reported: Cue, other: Cue | None, dtype: Any = None) -> None:
+        dtype = dtype or dtype_for(world, reported.precision)
         self.world, self.shape = world, reported.means.shape
         self._segregated = self._fused = CuePosterior(world, reported, dtype)
         self._p_common = np.full(self.shape, world.p_common)

@@ -100,3 +100,10 @@ class World:
     sensed: Array
     log_prior: Array
     p_common: float
+
+    @cached_property
+    def prior_moments(self) -> tuple[float, float]:
+        """The prior's mean and SD, in sensed coordinates."""
+        prior = np.exp(self.log_prior)
+        mean = float(prior @ self.sensed)
+        return mean, math.sqrt(prior @ (self.sensed - mean) ** 2)

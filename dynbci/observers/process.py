@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dynbci.errors import InputError
-from dynbci.observers.belief import Belief, Cue, PairedBelief
+from dynbci.observers.belief import Belief, Cue, PairedBelief, dtype_for
 from dynbci.observers.grid import Array, World
 from dynbci.observers.plugins import Plugin, Readout, Rule
 
@@ -58,7 +58,8 @@ class Process:
 
     def prior_statistic(self) -> float:
         """What a change rule compares the first sample with."""
-        return float(self.statistic(PairedBelief(self.world, Cue(np.zeros(1), 0.0), None))[0])
+        dtype = dtype_for(self.world, max(sense.sigma for sense in self.senses.values()) ** -2)
+        return float(self.statistic(PairedBelief(self.world, Cue(np.zeros(1), 0.0), None, dtype))[0])
 
     def statistic(self, belief: Belief) -> Array:
         assert self.rule is not None

@@ -18,6 +18,8 @@ CORNERS = {
     "several buttons in a cell": ("map_threshold", "map", (336, 42.9, 0.216, -31.5, 20.6, 0.0146)),
     "a blind reported sense": ("entropy_change", "map", (6.98, 205, 0.274, -37, 15, 0.027)),
     "forced fusion": ("map_threshold", "map", (54.9658, 56.7279, 1.0, -0.856922, 43.8192, 0.0102366)),
+    "the other cue settles the answer": ("entropy_threshold", "map", (203.8, 5.717, 0.224, -42, 53.9, 0.599)),
+    "a narrow prior far away": ("entropy_change", "map", (1.83166, 0.593146, 1.0, -28.8538, 3.89114, 0.0387371)),
 }
 
 
@@ -36,6 +38,16 @@ def test_the_expected_error_of_2048_trials_is_under_one_nat(name):
 @pytest.mark.parametrize("name", CORNERS)
 def test_a_corner_agrees_with_the_simulator(name):
     assert agreement(*corner(name)) > 1e-3
+
+
+def test_faint_evidence_is_not_lost_in_rounding():
+    """The posterior is Gaussian, so its peak is known. From sample to sample, its rise falls by 2e-9."""
+    model = dynbci.DynamicObserver(rule="map_change", readout="mean", grid=dynbci.Grid(-42, 42, 168))
+    peaks = 0.5 * np.sqrt((4.0**-2 + np.arange(9) / 200**2) / (2 * np.pi))
+    params = BASE | {"sigma_a": 200, "sigma_v": 200, "p_common": 0, "mu_p": 8, "sigma_p": 4}
+    params["criterion"] = np.diff(peaks)[2:4].mean()
+    assert (dynbci.simulate(model, params, PAPER, repeats=4)["samples"] == 4).all()
+    assert agreement(model, params, PAPER) > 1e-3
 
 
 @pytest.mark.parametrize("top", [-0.3, -0.01, 0.04, 0.3, 2.0])
