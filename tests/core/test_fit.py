@@ -120,6 +120,17 @@ def test_fit_says_when_it_is_static_and_when_a_column_is_unmodelled():
     assert "predicts RT" not in " ".join(dynbci.fit(truth, trials).warnings)
 
 
+@pytest.mark.parametrize(("margin", "warned"), [(3e-5, True), (1e-2, False)])
+def test_a_fit_says_when_rounding_its_criterion_would_undo_it(margin, warned):
+    """Without causal uncertainty the posterior is Gaussian, and all trials reach one certainty at the third sample."""
+    sensory = {"sigma_a": 4, "sigma_v": 4, "p_common": 0, "mu_p": 0, "sigma_p": 8}
+    entropy = 0.5 * np.log(2 * np.pi * np.e / (3 / 4**2 + 1 / 8**2)) - np.log(0.5)
+    fixed = sensory | {"criterion": (1 - entropy / np.log(168)) * (1 - margin)}
+    model = DynamicObserver(rule="entropy_threshold", grid=dynbci.Grid(-42, 42, 168), parameters=fixed)
+    trials = dynbci.simulate(model, BASE | fixed, DESIGN, repeats=8)
+    assert ("knife edge" in " ".join(dynbci.fit(model, trials, workers=1).warnings)) == warned
+
+
 def test_narrow_posteriors_are_refitted_on_finer_cells():
     model = replace(STATIC, grid=dynbci.Grid(-30, 30, 10))
     found = dynbci.fit(model, dynbci.simulate(STATIC, BASE | {"sigma_v": 2}, DESIGN, repeats=20))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 NARROWEST_POSTERIOR = 0.7  # in cells
 IN_EFFECT_ALL = 0.97
+ROUNDING = 1e-4  # relative: about what printing a criterion to four digits does to it
 STRONG = 0.05  # share of the RT variance that the model leaves
 MOST_LEVELS = 24
 
@@ -40,7 +41,9 @@ def diagnostics(likelihood: "GridLikelihood", params: Values) -> dict[str, float
 
 def warnings(likelihood: "GridLikelihood", params: Values, trials: xr.Dataset) -> list[str]:
     times, per_condition = _times(likelihood, params)
-    found = [] if likelihood.model.is_static else _static_in_effect(likelihood, times, per_condition)
+    found = []
+    if not likelihood.model.is_static:
+        found += _static_in_effect(likelihood, times, per_condition) + _knife_edge(likelihood, params)
     if likelihood.task.timed:
         rts = likelihood.rt_distribution(params, times)
         found += _unexplained_misses(likelihood, float(per_condition @ rts[:, -1])) + _unmodelled_columns(
@@ -80,6 +83,21 @@ def _static_in_effect(likelihood: "GridLikelihood", times: Array, trials: Array)
             "with a delayed latency. It is no evidence of accumulation."
         ]
     return []
+
+
+def _knife_edge(likelihood: "GridLikelihood", params: Values) -> list[str]:
+    criteria = [name for name in params if name.partition("[")[0] == "criterion"]
+    nudged = [
+        likelihood.log_likelihood({**params, **{name: params[name] * (1 + step) for name in criteria}})
+        for step in (-ROUNDING, 0, ROUNDING)
+    ]
+    # With more trials even a smooth optimum is narrow.
+    if (cost := nudged[1] - min(nudged)) < max(1, likelihood.counts.sum() / 2048):
+        return []
+    return [
+        f"The optimum is on a knife edge: a change of {ROUNDING:.2%} in criterion costs {cost:.0f} nats. Rounded "
+        "values will not reproduce this fit, and another seed may not find it. Try stop_noise=True."
+    ]
 
 
 def _unexplained_misses(likelihood: "GridLikelihood", expected: float) -> list[str]:
