@@ -33,7 +33,7 @@ ORIGINAL: dict[str, Any] = {
         **dict.fromkeys(("s_a", "s_v", "response"), RATES),
     },
 }
-# The default study's leading rule and readout, and the shifted latency that these RTs need. The last of four samples
+# One of the default study's two leading rules, and the shifted latency that these RTs need. The last of four samples
 # starts at 0.94 s, about the median RT. A one-sample level brings in the static observer.
 MECHANISMS: dict[str, Any] = {
     "factors": {name: [False, True] for name in ("leak", "stop_noise", "urgency")},
