@@ -26,22 +26,22 @@ def details(process: Process, cues: list[tuple[Array, float]]) -> list[tuple[flo
     span, cell = space.grid.high - space.grid.low, space.cell_width
     unequal = _up_to(2, reported / others[0] / UNEQUAL) if others else 1.0
     rule = process.rule
-    # A change rule's cost grows with the square of each axis's nodes.
-    most_later = (3, 4) if rule and rule.kind == "threshold" else (2, 2)
     # A rule's thin bands matter where they cross borders between buttons, and so where the other cue sways the answer.
     asked = 1 + (rule.detail - 1) * min(4 * (reported / max(sigmas)) ** 4, 1) if rule else 1
     prior_mean, prior_sd = process.world.prior_moments
     farthest = max(float(np.abs(places - prior_mean).max()) for places, _ in cues)
     rows, columns = [], []
     for sample, count in enumerate(process.counts[1:]):
-        least, most, most_dominant = (asked, *most_later) if sample else (1, 3, 4)
+        # A change rule's cost grows with the square of each axis's nodes.
+        costly = sample and rule and rule.kind != "threshold"
         spreads = [sigma / math.sqrt(count) for sigma in sigmas]
-        least = max(least, _up_to(1.6, farthest / math.hypot(prior_sd, min(spreads)) / CONFLICT))
-        crowded = _up_to(most, spreads[0] / span / BROAD)
+        conflict = _up_to(1.6, farthest / math.hypot(prior_sd, min(spreads)) / CONFLICT)
+        least = max(asked, conflict) if sample else conflict
+        crowded = _up_to(2 if costly else 3, spreads[0] / span / BROAD)
         # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
         rows.append(max(max(least, crowded) * (1 if others else LONE), unequal, _up_to(4, cell / spreads[0])))
         # Where the other cue settles the answer, no boundary slants across its axis, as on a lone one.
-        dominant = _up_to(most_dominant, spreads[0] / min(DOMINANT * spreads[-1], span))
+        dominant = _up_to(2 if costly else 4, spreads[0] / min(DOMINANT * spreads[-1], span))
         columns.append(max(least, dominant, _up_to(2, cell / spreads[-1])))
     return [tuple(rows), tuple(columns)][: len(sigmas)]
 

@@ -12,7 +12,7 @@ import xarray as xr
 from dynbci.estimation.grid.passes import ANSWERS
 from dynbci.estimation.grid.simulation import RECORDS
 from dynbci.estimation.likelihood import Values
-from dynbci.observers.base import Observer
+from dynbci.observers.base import Observer, base_name
 from dynbci.observers.grid import MAX_CELLS, Array
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def _static_in_effect(likelihood: "GridLikelihood", times: Array, trials: Array)
 
 
 def _knife_edge(likelihood: "GridLikelihood", params: Values) -> list[str]:
-    criteria = [name for name in params if name.partition("[")[0] == "criterion"]
+    criteria = [name for name in params if base_name(name) == "criterion"]
     nudged = [
         likelihood.log_likelihood({**params, **{name: params[name] * (1 + step) for name in criteria}})
         for step in (-ROUNDING, 0, ROUNDING)
