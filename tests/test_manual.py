@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_loads_and_is_in_the_manual():
-    listed = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in dynbci.__all__ if f"`{name}`" not in listed or not getattr(dynbci, name)] == []
 
 
