@@ -94,6 +94,17 @@ def write_hdf5(tree: "xr.DataTree", path: StrPath, kind: str, overwrite: bool = 
         scratch.write_bytes(content)
 
 
+def stored_kind(path: StrPath) -> str | None:
+    """What `write_hdf5` marked this file with, if it did."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return None
+    with h5py.File(path) as stored:
+        kind = stored.attrs.get("dynbci_kind")
+    return kind.decode() if isinstance(kind, bytes) else kind
+
+
 def read_hdf5(path: StrPath, kind: str) -> "xr.DataTree":
     """Load a file of `write_hdf5` into memory."""
     import xarray as xr

@@ -8,14 +8,16 @@ import click
 from dynbci.cli.model_options import make_model, model_options, param_option
 from dynbci.cli.reading_options import reading_options
 from dynbci.cli.sources import read_sources
+from dynbci.cli.stored import STORED, load_plugins, plugin_option
 from dynbci.errors import look_up
 
 
 @click.command()
 @click.argument("sources", metavar="[TRIALS]...", nargs=-1)
 @click.option("--participant", metavar="NAME", help="Whose trials to show. [default: the first]")
-@click.option("--fit", "stored", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Start from this.")
+@click.option("--fit", "stored", type=STORED, help="Start from this.")
 @click.option("--browser", is_flag=True, help="Open in the web browser, even if a window is possible.")
+@plugin_option
 @param_option
 @model_options
 @reading_options
@@ -24,6 +26,7 @@ def explore(
     participant: str | None,
     stored: Path | None,
     browser: bool,
+    plugins: tuple[str, ...],
     params: dict[str, float],
     model: dict[str, Any],
     reading: dict[str, Any],
@@ -34,7 +37,7 @@ def explore(
     for the dynamic paper's design. At the end it prints the last values, as options for `fit` and `simulate`.
     """
     if stored and (sources or model):
-        raise click.UsageError("A saved fit brings its own trials and model. Only --param goes with --fit.")
+        raise click.UsageError("A saved fit brings its own trials and model. Only --param and --plugin go with --fit.")
     if not sources and (participant or reading):
         raise click.UsageError("--participant and the options for reading need a file of trials.")
 
@@ -50,6 +53,6 @@ def explore(
         data = look_up("participant", participant, parts)
         click.echo(f"Showing participant {participant}, of {len(parts)}.")
     task = make_design({}).task if data is None else Task.of(data)
-    start: Any = dynbci.load_fit(stored) if stored else make_model(model, task)
+    start: Any = dynbci.load_fit(stored, load_plugins(plugins)) if stored else make_model(model, task)
     files = {role: text for role, text in model.items() if isinstance(text, str) and ":" in text}
     click.echo(explorer.explore(start, params, data, browser=browser, sources=files).summary())

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dynbci.cli.stored import load_plugins, load_stored, plugin_option
 from dynbci.errors import InputError, look_up
 from dynbci.files import check_writable, refuse_existing
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The CSV file to write.")
 @click.option("--model", metavar="NAME", help="Of a study's models. [default: the group's best that has a belief]")
 @click.option("--course", is_flag=True, help="Write a row for each trial and sample, with its time.")
-@click.option("--plugin", "plugins", multiple=True, metavar="FILE.py:NAME", help="Your own, if a fit has one.")
+@plugin_option
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 def latents(
     sources: tuple[Path, ...], out: Path, model: str | None, course: bool, plugins: tuple[str, ...], overwrite: bool
@@ -38,11 +39,8 @@ def latents(
 
     from dynbci.estimation.latents.table import latents as of_fit
     from dynbci.files import write_csv
-    from dynbci.study.study_file import plugin_loader
 
-    loaded = plugin_loader()(list(plugins))
-    if unread := [text for text in loaded if isinstance(text, str)]:
-        raise InputError(f"--plugin takes FILE.py:NAME, not {unread[0]!r}.")
+    loaded = load_plugins(plugins)
     fits = [fit for source in sources for fit in _fits_in(source, model, loaded)]
     table = pd.concat([of_fit(fit, course).assign(model=fit.model.name) for fit in fits], ignore_index=True)
     write_csv(table, out, overwrite)
@@ -51,16 +49,17 @@ def latents(
 
 
 def _fits_in(source: Path, model: str | None, plugins: list[Any]) -> list["Fit"]:
-    from dynbci.estimation.result import load_fit
-    from dynbci.study.result import MODELS, RESULTS, load_study
+    from dynbci.comparison.family import MODELS
+    from dynbci.study.result import RESULTS, StudyResult
 
-    if not ((source / RESULTS).exists() or _holds_study(source)):
+    files = [source] if source.is_file() else [*source.glob(RESULTS)] or sorted(source.glob("participant-*.h5"))
+    if not files:
+        raise InputError(f"{source} holds neither a study nor the fits of `dynbci fit --out`.")
+    stored = [load_stored(file, plugins) for file in files]
+    if not isinstance(result := stored[0], StudyResult):
         if model:
             raise InputError(f"--model chooses among a study's models, and {source} is no study.")
-        if not (files := sorted(source.glob("participant-*.h5")) if source.is_dir() else [source]):
-            raise InputError(f"{source} holds neither a study nor the fits of `dynbci fit --out`.")
-        return [load_fit(file, plugins) for file in files]
-    result = load_study(source, plugins)
+        return stored
     # One model for all, since a quantity means the same only within a model.
     ranked = [*(found.table.index if (found := result.comparisons().get(MODELS)) else ()), *result.family.models]
     model = model or next((name for name in ranked if result.family.models[name].dynamics), ranked[0])
@@ -70,12 +69,3 @@ def _fits_in(source: Path, model: str | None, plugins: list[Any]) -> list["Fit"]
     if len(lacking) == len(result.fits):
         raise InputError(f"Every fit of {model} failed. Choose another with --model.")
     return [own[model] for own in result.fits.values() if model in own]
-
-
-def _holds_study(file: Path) -> bool:
-    import h5py
-
-    if not (file.is_file() and h5py.is_hdf5(file)):
-        return False
-    with h5py.File(file) as stored:
-        return stored.attrs.get("dynbci_kind") in ("study", b"study")

@@ -8,8 +8,9 @@ import click
 from dynbci.cli.design_options import design_options, make_design
 from dynbci.cli.model_options import make_model, model_options, param_option
 from dynbci.cli.parsing import numbers
-from dynbci.cli.rival_options import RIVAL_HELP, STORED, load_stored, make_rival, plugin_option, refuse_beside_stored
+from dynbci.cli.rival_options import RIVAL_HELP, make_rival
 from dynbci.cli.running import search_options
+from dynbci.cli.stored import STORED, load_plugins, load_stored, plugin_option, refuse_beside_stored
 from dynbci.errors import InputError
 
 TABLES = ("plan.csv", "conditions.csv")
@@ -72,7 +73,7 @@ def plan(
     from dynbci.workflows.plan_experiment import plan_experiment
 
     if stored:
-        if not isinstance(fit := load_stored(stored, plugins), Fit):
+        if not isinstance(fit := load_stored(stored, load_plugins(plugins)), Fit):
             raise InputError(f"{stored} holds a study. A plan starts from one fit: save it with dynbci fit --out.")
         experiment = make_design(design) if design else fit.design
         observer, other = fit.model, make_rival(rival, experiment)

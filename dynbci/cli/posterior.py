@@ -8,6 +8,7 @@ import click
 
 from dynbci.cli.parsing import UNRELIABLE, assignments
 from dynbci.cli.running import Batch
+from dynbci.cli.stored import load_plugins, plugin_option
 
 if TYPE_CHECKING:
     from dynbci.estimation.bayes.posterior import Posterior
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--workers", type=click.IntRange(1), help="[default: all cores]")
 @click.option("--overwrite", is_flag=True, help="Replace earlier results in the folder.")
 @click.option("--quiet", is_flag=True, help="Show no progress.")
+@plugin_option
 def posterior(
     fits: tuple[Path, ...],
     out: Path | None,
@@ -32,6 +34,7 @@ def posterior(
     workers: int | None,
     overwrite: bool,
     quiet: bool,
+    plugins: tuple[str, ...],
     **sampling: Any,
 ) -> None:
     """Sample the posterior and the marginal likelihood of fits saved by `dynbci fit`.
@@ -45,9 +48,8 @@ def posterior(
     batch = Batch("posterior", out, "evidence.csv", _stored_row, stems)
     batch.check({stem: f"{stem}-posterior.nc" for stem in stems}, overwrite)
     sampling["progress"] = len(fits) == 1 and not quiet
-    pieces = [
-        (stem, str(path), partial(_sample, path, sampling, also, stem)) for path, stem in zip(fits, stems, strict=True)
-    ]
+    sample = partial(_sample, plugins, sampling, also)
+    pieces = [(stem, str(path), partial(sample, path, stem)) for path, stem in zip(fits, stems, strict=True)]
     if not all(row["reliable"] for row in batch.run(pieces, workers, quiet)):
         raise SystemExit(UNRELIABLE)
 
@@ -60,7 +62,12 @@ def _names(fits: tuple[Path, ...]) -> list[str]:
 
 
 def _sample(
-    path: Path, sampling: dict[str, Any], also: tuple[str, ...], stem: str, draft: "Draft | None"
+    plugins: tuple[str, ...],
+    sampling: dict[str, Any],
+    also: tuple[str, ...],
+    path: Path,
+    stem: str,
+    draft: "Draft | None",
 ) -> tuple[dict[str, Any], str]:
     """Returns the row of the table and the text to print."""
     from dynbci.estimation.bayes.evidence import log_evidence
@@ -69,7 +76,7 @@ def _sample(
     from dynbci.report.marginals import plot_marginals
     from dynbci.report.style import save_figure
 
-    result = sample_posterior(load_fit(path), **sampling)
+    result = sample_posterior(load_fit(path, load_plugins(plugins)), **sampling)
     if draft:
         result.save(draft.path(f"{stem}-posterior.nc"))
         save_figure(plot_marginals(result), draft.path(f"{stem}-posterior.png"))

@@ -8,8 +8,9 @@ import click
 from dynbci.cli.design_options import design_options, make_design
 from dynbci.cli.model_options import make_model, model_options, param_option
 from dynbci.cli.parsing import assignments, numbers
-from dynbci.cli.rival_options import RIVAL_HELP, STORED, load_stored, make_rival, plugin_option, refuse_beside_stored
+from dynbci.cli.rival_options import RIVAL_HELP, make_rival
 from dynbci.cli.running import resumable, run_options
+from dynbci.cli.stored import STORED, load_plugins, load_stored, plugin_option, refuse_beside_stored
 
 REPEATS = 16
 
@@ -70,7 +71,8 @@ def recover(
     from dynbci.study.result import StudyResult
     from dynbci.workflows import recover as workflow
 
-    source: Any = [load_stored(path, plugins) for path in stored]
+    loaded = load_plugins(plugins)
+    source: Any = [load_stored(path, loaded) for path in stored]
     if not stored:
         experiment = make_design(design, model.get("observer"))
         observer = make_model(model, experiment.task)

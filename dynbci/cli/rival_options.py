@@ -1,9 +1,7 @@
-"""Further models on the command line, and stored fits as the truth."""
+"""Further models on the command line."""
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,11 +16,6 @@ if TYPE_CHECKING:
     from dynbci.observers.base import Observer
 
 RIVAL_HELP = 'A default model with any options, such as static/map+slips, or options in quotes: "--rule map_change".'
-STORED = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-plugin_option = click.option(
-    "--plugin", "plugins", multiple=True, metavar="FILE.py:NAME", help="A plug-in that stored models use. Repeatable."
-)
 
 
 @click.command(add_help_option=False)
@@ -50,29 +43,3 @@ def make_rival(text: str, design: "Design") -> "Observer":
     except (ValueError, click.UsageError) as error:
         raise InputError(f"In --rival {text!r}: {error}") from error
     return make_model(given, design.task)
-
-
-def load_stored(path: Path, plugins: Iterable[str]) -> Any:
-    """The fit or the study in a file."""
-    import h5py
-
-    from dynbci.estimation.result import load_fit
-    from dynbci.observers.plugins import Plugin
-    from dynbci.study.result import load_study
-    from dynbci.study.study_file import plugin_loader
-
-    loaded = plugin_loader()(list(plugins))
-    if not all(isinstance(plugin, Plugin) for plugin in loaded):
-        raise InputError(
-            "--plugin takes FILE.py:NAME, where NAME is a Rule, Readout, Latency, LocationPrior or Profile."
-        )
-    if not h5py.is_hdf5(path):
-        raise InputError(f"{path} is no stored fit or study. Make one with dynbci fit or dynbci study.")
-    with h5py.File(path) as stored:
-        is_study = "records" in stored
-    return (load_study if is_study else load_fit)(path, loaded)
-
-
-def refuse_beside_stored(**given: Any) -> None:
-    if named := [name for name, value in given.items() if value]:
-        raise click.UsageError(f"A stored fit has its own {' and '.join(named)}. Leave out those options.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from dynbci.data.task import DEFAULT_WINDOW, Task
@@ -28,14 +29,20 @@ COUNTERPARTS = {
 }
 
 
-def rival_accounts(model: DynamicObserver, task: Task, timed_stimuli: bool) -> list[Any]:
-    """The observers, without `by` and `parameters`, that take time without gathering evidence or without inference."""
-    if not (task.buttons and task.timed):
+def rival_accounts(model: DynamicObserver, task: Task, timed_stimuli: bool) -> list[DecisionObserver]:
+    """Those of the static sampling observer, its timed version and the race that can do `task`.
+
+    They have the settings of `model`, but for `by` and `parameters`.
+    """
+    if not task.buttons:
         return []
-    rivals = [model.as_static(readout="sampling", motor_noise=False, sampling_time=True)]
-    if task.unity or task.both or timed_stimuli:
-        return rivals
-    return [*rivals, RaceObserver(**_shared(model, DecisionObserver))]
+    sampling = partial(model.as_static, readout="sampling", motor_noise=False)
+    rivals: list[DecisionObserver] = [sampling(sampling_time=False)]
+    if task.timed:
+        rivals.append(sampling(sampling_time=True))
+    if task.timed and not (task.unity or task.both or timed_stimuli):
+        rivals.append(RaceObserver(**_shared(model, DecisionObserver)))
+    return rivals
 
 
 def optimal_observer(models: Sequence[DynamicObserver]) -> DynamicObserver:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from dynbci.comparison.accounts import optimal_observer, rival_accounts, with_counterparts
 from dynbci.comparison.defaults import default_factors
-from dynbci.comparison.family import ACCOUNT, DYNAMICS, Family
+from dynbci.comparison.family import ACCOUNT, DYNAMICS, MODELS, Family
 from dynbci.comparison.names import identity, label, unique_names
 from dynbci.data.design import Design
 from dynbci.data.task import DEFAULT_WINDOW, Task
@@ -83,21 +83,19 @@ def make_family(
     models = [_simplest(whole, recipe) for whole, recipe in zip(wholes, recipes, strict=True)]
     levels = [_kept(cell, design, whole, model) for cell, whole, model in zip(cells, wholes, models, strict=True)]
     challenged = [index for index, model in enumerate(models) if rivals and model.static_rivals()]
-    with_optimal = factors is None and "rule" not in shared and task.buttons and task.timed
+    unlevelled = {name for name in design if _keywords_of(design[name]) & {*DYNAMIC_ONLY, *RIVALS_SET}}
+    timed_stimuli = _has_timing(trials)
+    # Many cells have the same rivals. `_distinct` merges them, and leaves each the levels that its cells share.
     for index in challenged:
-        cell, recipe, whole = cells[index], recipes[index], wholes[index]
-        bare = [whole.as_static(readout="sampling", motor_noise=False, sampling_time=False)] * bool(task.buttons)
-        bare += rival_accounts(whole, task, _has_timing(trials))
-        others = [_constrained(rival, recipe) for rival in bare]
-        if with_optimal and index == challenged[-1]:
-            exact = recipe | {"parameters": _exact_inference(recipe["parameters"])}
-            others += [optimal := _constrained(optimal_observer([wholes[at] for at in challenged]), exact)]
-            others += optimal.static_rivals()
-        # Without RTs a guard is its twin again.
-        for rival in (*models[index].static_rivals()[: None if task.timed else 1], *others):
+        cell = {name: level for name, level in cells[index].items() if name not in unlevelled}
+        for rival in _rivals(models[index], wholes[index], recipes[index], task, timed_stimuli):
             models.append(rival)
-            kept, lacking = _kept(cell, design, whole, rival), {*DYNAMIC_ONLY, *RIVALS_SET}
-            levels.append({name: level for name, level in kept.items() if not lacking & _keywords_of(design[name])})
+            levels.append(_kept(cell, design, wholes[index], rival))
+    if challenged and factors is None and "rule" not in shared and task.buttons and task.timed:
+        optimal = _optimal([wholes[index] for index in challenged], recipes[challenged[0]])
+        for model in (optimal, *optimal.static_rivals()):
+            models.append(model)
+            levels.append({})
     _refuse_unused(recipes, models)
     return _distinct(models, levels, cells)
 
@@ -106,9 +104,20 @@ def _has_timing(trials: xr.Dataset | Design) -> bool:
     return any(name in (trials.conditions if isinstance(trials, Design) else trials) for name in TIMING)
 
 
-def _exact_inference(parameters: Keywords) -> Keywords:
+def _rivals(
+    model: Observer, whole: DynamicObserver, recipe: Keywords, task: Task, timed_stimuli: bool
+) -> list[Observer]:
+    """A dynamic model's twin and guard, and the other accounts with its settings."""
+    twin, guard = model.static_rivals()
+    others = [_constrained(rival, recipe) for rival in rival_accounts(whole, task, timed_stimuli)]
+    # Without RTs a guard is its twin again.
+    return [twin, guard, *others] if task.timed else [twin, *others]
+
+
+def _optimal(wholes: Sequence[DynamicObserver], recipe: Keywords) -> Observer:
     """The optimal rule's criterion is a cost, so what is said of the other rules' does not hold for it."""
-    return {key: value for key, value in parameters.items() if base_name(key) != "criterion"} | {"n_samples": math.inf}
+    kept = {key: value for key, value in recipe["parameters"].items() if base_name(key) != "criterion"}
+    return _constrained(optimal_observer(wholes), recipe | {"parameters": kept | {"n_samples": math.inf}})
 
 
 def _task(trials: xr.Dataset | Design) -> Task:
@@ -126,7 +135,7 @@ def _is_default(levels: Any) -> bool:
 
 def _levels(factor: str, given: Any) -> dict[str, Keywords]:
     """The keywords that each level sets, by its label."""
-    if factor in (DYNAMICS, ACCOUNT, "model"):
+    if factor in (DYNAMICS, ACCOUNT, MODELS):
         raise InputError(f"Every study compares by {factor!r} already. Give your factor another name.")
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"The factor {factor} takes a list of levels or {{label: keywords}}, not {given!r}.")

@@ -17,6 +17,8 @@ from dynbci.observers.plugins import Plugin
 DYNAMICS = "dynamics"
 #: The factor of a family that has further accounts of decision time than those two.
 ACCOUNT = "account"
+#: The key of the comparison of single models, beside those of the factors.
+MODELS = "model"
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +90,19 @@ class Family:
     def static(self) -> list[str]:
         """The names of the one-sample models."""
         return [name for name, model in self.models.items() if model.dynamics == "static"]
+
+    def needed_for(self, factor: str, among: Iterable[str]) -> list[str]:
+        """The models, `among` some, whose evidence the comparison of `factor` rests on."""
+        among = list(among)
+        if factor == MODELS:
+            return among
+        if factor != DYNAMICS:
+            return list(self.table.loc[among, factor].dropna().index)
+        needed: set[str] = set()
+        for name in set(self.dynamic).intersection(among):
+            # A dynamic model without rivals of its own faces all the static ones.
+            needed.update([name], set(self.rivals.get(name, ())).intersection(among) or self.static)
+        return [name for name in among if name in needed]
 
     def nested(self) -> dict[str, list[str]]:
         """For each model, the smaller ones that it nests."""

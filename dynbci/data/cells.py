@@ -27,6 +27,7 @@ EMPTY = {"", "n/a", "N/A", "NA", "NaN", "nan", "null", "NULL", "undefined", "<un
 MISSED = "missed"
 #: Numbers that programs write in place of a value.
 NINES = (9.99, 9.999, 99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99999, 999999)
+MOST_FILES = 5  # that a message offers to leave out
 NO_VALUE = {word.lower() for word in EMPTY} | {"none", "[]"}
 _SEVERAL = re.compile(r"[\[({]\s*(?!'.'])[^\s,;]+[\s,;]+[^\s,;].*[\])}]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -79,6 +80,8 @@ class Cells:
         self.refused: dict[str, Mask] = {}
         #: By column, the codes that a value map explains.
         self.explained: dict[str, dict[str, Any]] = {}
+        #: Whether the user's filter has been applied, so that a wider one would get past a problem.
+        self.selected = False
         self._parsed: dict[str, tuple[Floats, Mask, Mask]] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -150,12 +153,25 @@ class Cells:
         header = name if position is None else sheet.headers[position]
         cell = self.table[name].iloc[first] if position is None and name in self else ""
         text = clean(cell if position is None else sheet.cells.at[self.row[first], position])
-        others = f" ({rows.sum():,} rows in all)" if rows.sum() > 1 else ""
+        sheets = len(np.unique(self.sheet[rows]))
+        spread = f", in {sheets} of the {len(self.sheets)} tables" if sheets > 1 else ""
+        others = f" ({rows.sum():,} rows in all{spread})" if rows.sum() > 1 else ""
         place = f"{sheet.source}, row {self.row[first]}, column {header!r}{others}"
-        people = self.texts("participant")
-        if len(own := set(people[rows])) == 1 < len(set(people)) and "" not in own and rows.sum() > 4:
-            problem += f" To go on without this participant, pass where='participant != {own.pop()}' (--where)."
-        return f"{place}: {f'{text!r:.60}' if text else 'the empty cell'} {problem}"
+        return f"{place}: {f'{text!r:.60}' if text else 'the empty cell'} {problem}{self._way_on(rows)}"
+
+    def _way_on(self, rows: Mask) -> str:
+        """The filter that leaves out the few files that hold `rows`, or else their one participant."""
+        if not self.selected:
+            return ""
+        files = [sheet.added.get("file") for sheet in self.sheets]
+        bad = list(dict.fromkeys(files[number] for number in np.unique(self.sheet[rows])))
+        if all(files) and len(bad) <= min(len(set(files)) / 2, MOST_FILES):
+            what, condition = "these files" if bad[1:] else "this file", f"file != {','.join(map(_quoted, bad))}"
+        elif len(own := set((people := self.texts("participant"))[rows])) == 1 < len(set(people)) and rows.sum() > 4:
+            what, condition = "this participant", f"participant != {_quoted(own.pop())}"
+        else:
+            return ""
+        return f" To go on without {what}, pass where={condition!r} (--where)."
 
     def name_of(self, wanted: str) -> str:
         """The name of a column that a user gives by this name or by its header."""
@@ -275,6 +291,11 @@ class Cells:
         if any(code(meaning) not in ("", key) for key, meaning in table.items()):
             self.refuse(~known & (codes != "").to_numpy(), name, f"is not in the value map ({listed(table)}).")
         self.replace(name, known, codes.map(table).to_numpy(object))
+
+
+def _quoted(value: str) -> str:
+    """A value as a filter takes it."""
+    return f'"{value}"' if "," in value else value
 
 
 def _exact(cell: Any) -> str:

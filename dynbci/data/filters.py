@@ -13,6 +13,8 @@ from dynbci.data.cells import MISSED, Cells, Mask, clean, code, number_in
 from dynbci.data.times import SLOWEST_MEDIAN, rt_codes
 from dynbci.errors import InputError, listed
 
+#: Values with commas between them. One in quotes may hold a comma itself.
+_VALUES = re.compile(r"""(?:^|,)\s*((?:'[^']*'|"[^"]*")(?=\s*(?:,|$))|[^,]*)""")
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
@@ -35,7 +37,7 @@ def _matching(cells: Cells, condition: str, cuts: list[float]) -> Mask:
     # A missed trial is neither an anticipation nor an outlier. What may be a code for one stays, to be asked about.
     spared = _missed(cells) | rt_codes(cells, cells.parse(name, strict=False)[0]) if name == "rt" else False
     if relation not in _COMPARISONS:
-        inside = _among(cells, name, [part.strip().strip("'\"") for part in value.split(",")])
+        inside = _among(cells, name, [part.strip().strip("'\"") for part in _VALUES.findall(value)])
         return (~inside if relation == "!=" else inside) | spared
     limit = number_in(value)
     if limit is None or np.isnan(limit):

@@ -9,14 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynbci.data.cells import Cells, Floats
-
-Columns = dict[str, NDArray[Any]]
+from dynbci.data.variables import Variables
 
 #: The columns whose change marks a break between two trials.
 _BLOCK = r"(block|run|session|sess?|day)s?[\W_]?(n|nr|no|num|number|id|idx|index|count|thisn|thisrepn)?"
 
 
-def as_presented(cells: Cells, data: Mapping[str, NDArray[Any]]) -> Columns:
+def as_presented(cells: Cells, data: Mapping[str, NDArray[Any]]) -> Variables:
     """What history needs of these rows, which `data` holds as variables."""
     absent = np.full(len(cells), np.nan)
     blocks = [name for name in cells.table if re.fullmatch(_BLOCK, name.lower())]
@@ -29,7 +28,7 @@ def as_presented(cells: Cells, data: Mapping[str, NDArray[Any]]) -> Columns:
     }
 
 
-def history(kept: Columns, filtered: Sequence[Columns]) -> Columns:
+def history(kept: Variables, filtered: Sequence[Variables]) -> Variables:
     """For the rows `kept`, their place and the trial before, which may be a `filtered` one. NaN stands for none."""
     rows = kept
     if filtered:
@@ -61,7 +60,7 @@ def history(kept: Columns, filtered: Sequence[Columns]) -> Columns:
     return {name: values[back[:count]] for name, values in found.items()}
 
 
-def _other_screens(rows: Columns, order: NDArray[np.intp], filtered: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _other_screens(rows: Variables, order: NDArray[np.intp], filtered: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Some programs log each screen of a trial as a row, which repeats the stimuli and has no response."""
     s_a, s_v = (np.nan_to_num(rows[name][order], nan=np.inf) for name in ("s_a", "s_v"))
     run = np.cumsum(np.append(False, (s_a[1:] != s_a[:-1]) | (s_v[1:] != s_v[:-1])))
@@ -69,7 +68,7 @@ def _other_screens(rows: Columns, order: NDArray[np.intp], filtered: NDArray[np.
     return unanswered & (np.bincount(run, ~unanswered)[run] > 0)
 
 
-def without_gaps(found: Columns, data: Mapping[str, NDArray[Any]]) -> Columns:
+def without_gaps(found: Variables, data: Mapping[str, NDArray[Any]]) -> Variables:
     """Where there was no disparity it is 0. Where there was no response or RT, the participant's mean stands in."""
     person = pd.factorize(data["participant"])[0]
     found = found | {"previous_disparity": np.nan_to_num(found["previous_disparity"]).round(12) + 0.0}

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
+from dynbci.data.cells import Floats
 from dynbci.data.task import DEFAULT_WINDOW
 from dynbci.errors import listed
-
-Floats = NDArray[np.float64]
 
 #: A participant's window grows when more than this share of their RTs is longer.
 LATE_SHARE = 0.03

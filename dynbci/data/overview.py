@@ -31,7 +31,10 @@ FASTEST_MEDIAN = 0.1  # seconds
 
 @dataclass(frozen=True)
 class Overview:
-    """`designs` describes each distinct design in lines of text, and `flags` what looks wrong."""
+    """`designs` describes each distinct design in lines of text, and `flags` what looks wrong in a participant.
+
+    `skipped` has a note for each file that was left out.
+    """
 
     participants: pd.DataFrame
     designs: list[list[str]]
@@ -39,6 +42,12 @@ class Overview:
     left_out: pd.DataFrame
     notes: list[str]
     flags: list[str]
+    skipped: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        """`flags` and `skipped`, as a study gives them."""
+        return [*(f"Look at the data of participant {flag}" for flag in self.flags), *self.skipped]
 
     def __str__(self) -> str:
         table = self.participants if len(self.designs) > 1 else self.participants.drop(columns="design")
@@ -48,7 +57,7 @@ class Overview:
             sections["Design" + f" {number}" * (len(self.designs) > 1)] = design
         sections["Other columns"] = [f"{name}: {levels}" for name, levels in self.columns.items()]
         sections["Left out"] = _lines(self.left_out) if len(self.left_out) else ["nothing"]
-        sections |= {"Notes": self.notes, "Look at these": self.flags}
+        sections |= {"Notes": self.notes, "Look at these": self.flags + self.skipped}
         text = "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
         # A control character in a label must not reach the terminal.
         return "".join(c if c == "\n" or c.isprintable() else repr(c)[1:-1] for c in text)
@@ -91,9 +100,9 @@ def overview(trials: xr.Dataset) -> Overview:
         name: _levels(own) for name, own in columns_of(trials).items() if name not in (*CANONICAL, *TIMING, TASK)
     }
     notes = json.loads(trials.attrs.get("notes", "[]"))
-    flags += [note for note in notes if note.startswith(SKIPPED)]
+    skipped = [note for note in notes if note.startswith(SKIPPED)]
     notes = [note for note in notes if not note.startswith(SKIPPED)]
-    return Overview(pd.DataFrame(rows), [list(design) for design in designs], columns, omitted, notes, flags)
+    return Overview(pd.DataFrame(rows), [list(design) for design in designs], columns, omitted, notes, flags, skipped)
 
 
 def _repeated_trials(trials: xr.Dataset) -> int:

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from dynbci.data.cells import Cells, Floats, Mask
 from dynbci.data.limits import pile, shared_limits
+from dynbci.data.questions import Columns
 from dynbci.data.task import MAX_BUTTONS, SIDES, are_sides, default_range
 from dynbci.errors import InputError, listed
 
 Rows = NDArray[np.intp]
-Columns = Mapping[str, NDArray[Any]]
-
 #: Up to FEW distinct responses are buttons, and more than MANY are a scale. In between, the stimuli must tell.
 FEW, MANY = 16, 40
 ASK = "Pass buttons=[...] (--buttons), or response='continuous' (--response continuous)."
-ANSWERS = ("response", "response_other")
+#: The columns that hold a reported location.
+LOCATED = ("response", "response_other")
 IF_MISSED = "If it marks a missed trial, pass values={'response': {CODE: ''}} (--value response:CODE=)."
 
 
@@ -43,7 +43,7 @@ def _snapped(values: Floats, buttons: Floats) -> Floats:
 
 def _refuse(cells: Cells, columns: Columns, rows: Rows, values: Floats, problem: str) -> None:
     """Raise an error about the first response in `rows` that is one of `values`."""
-    for name in (name for name in ANSWERS if name in columns and len(values)):
+    for name in (name for name in LOCATED if name in columns and len(values)):
         wrong: Mask = np.zeros(len(cells), dtype=bool)
         wrong[rows] = np.isin(columns[name][rows], values)
         if wrong.any() and "response" not in cells:  # One column per modality
@@ -68,7 +68,7 @@ def design_groups(columns: Columns, participants: Mapping[str, Rows]) -> list[tu
     designs = sorted(dict.fromkeys(settled.values()), key=len)
     groups: dict[frozenset[float] | None, list[str]] = {}
     for name, rows in participants.items():
-        needed = own.get(name, frozenset()).union(np.unique(_values(columns, ANSWERS, rows))[: MANY + 1].tolist())
+        needed = own.get(name, frozenset()).union(np.unique(_values(columns, LOCATED, rows))[: MANY + 1].tolist())
         fitting = (
             (design for wanted in (needed, own[name]) for design in designs if wanted <= design) if name in own else ()
         )
@@ -93,7 +93,7 @@ def _kind(responses: Floats, locations: Floats) -> str | None:
 
 
 def refuse_button_numbers(cells: Cells, columns: Columns, rows: Rows, locations: Floats) -> None:
-    pressed = np.unique(_values(columns, ANSWERS, rows))
+    pressed = np.unique(_values(columns, LOCATED, rows))
     if not 0 < len(pressed) <= MANY or (pressed % 1).any() or pressed[0] < 0 or np.isin(pressed, locations).all():
         return
     numbered = pressed[-1] <= max(len(locations) * (len(locations) <= MANY), len(pressed) + 1)
@@ -120,8 +120,8 @@ def response_kind(cells: Cells, columns: Columns, participants: Mapping[str, Row
     for names, locations in design_groups(columns, participants):
         rows = np.concatenate([participants[name] for name in names])
         refuse_button_numbers(cells, columns, rows, locations)
-        pooled[_kind(_values(columns, ANSWERS, rows), locations)] = names[0]
-        kinds |= {_kind(_values(columns, ANSWERS, participants[name]), locations): name for name in names}
+        pooled[_kind(_values(columns, LOCATED, rows), locations)] = names[0]
+        kinds |= {_kind(_values(columns, LOCATED, participants[name]), locations): name for name in names}
     found = {kind: name for kind, name in (pooled | kinds).items() if kind}
     if len(found) == 2:
         raise InputError(
@@ -129,14 +129,14 @@ def response_kind(cells: Cells, columns: Columns, participants: Mapping[str, Row
             f"{found['continuous']!r} like a continuous scale. {ASK} If both are right, read them apart with where=."
         )
     if not found:
-        responses = np.unique(_values(columns, ANSWERS, np.arange(len(cells))))
+        responses = np.unique(_values(columns, LOCATED, np.arange(len(cells))))
         raise InputError(f"{cells.source}: are the responses ({listed(responses, 8)}) buttons or a scale? {ASK}")
     return next(iter(found))
 
 
 def infer_buttons(cells: Cells, columns: Columns, rows: Rows, locations: Floats) -> Floats:
     """The stimulus locations if responses lie on them, pressed or not; otherwise the responses that occur."""
-    responses = _values(columns, ANSWERS, rows)
+    responses = _values(columns, LOCATED, rows)
     snapped = _snapped(responses, locations) if len(locations) <= MANY else np.full(len(responses), np.nan)
     on = np.unique(snapped[~np.isnan(snapped)])
     off, times = np.unique(responses[np.isnan(snapped)], return_counts=True)
@@ -191,7 +191,7 @@ def _even(buttons: Floats) -> bool:
 def press(cells: Cells, columns: Columns, rows: Rows, buttons: Floats, first_button: int | None) -> None:
     """Set the responses in `rows` to exactly their button's value. With `first_button` they are button numbers."""
     codes = buttons if first_button is None else np.arange(len(buttons), dtype=float) + first_button
-    responses = _values(columns, ANSWERS, rows)
+    responses = _values(columns, LOCATED, rows)
     strays = np.unique(responses[np.isnan(_snapped(responses, codes))])
     hint = ""
     if first_button is not None:
@@ -199,7 +199,7 @@ def press(cells: Cells, columns: Columns, rows: Rows, buttons: Floats, first_but
     elif not (responses % 1).any() and 0 <= responses.min(initial=0) <= responses.max(initial=0) <= len(buttons):
         hint = " If responses are button numbers, pass first_button=0 or 1 (--first-button)."
     _refuse(cells, columns, rows, strays, f"is not one of the buttons ({listed(codes)}). {IF_MISSED}{hint}")
-    for name in ANSWERS:
+    for name in LOCATED:
         if name in columns:
             answered = rows[~np.isnan(columns[name][rows])]
             columns[name][answered] = buttons[np.searchsorted(codes, _snapped(columns[name][answered], codes))]
@@ -214,7 +214,7 @@ def find_scales(
     notes: list[str],
 ) -> dict[str, dict[str, Any]]:
     """Each participant's `response_range`, and whether it is `clipped`. No single response has a say in the range."""
-    answers = {name: _values(columns, ANSWERS, rows) for name, rows in participants.items()}
+    answers = {name: _values(columns, LOCATED, rows) for name, rows in participants.items()}
     highs = shared_limits(answers, pile)
     lows = {name: -end for name, end in shared_limits({name: -own for name, own in answers.items()}, pile).items()}
     if given is not None:
@@ -282,7 +282,7 @@ def find_buttons(
                 )
         else:
             buttons = locations
-            highest = _values(columns, ANSWERS, rows).max(initial=first_button) - first_button
+            highest = _values(columns, LOCATED, rows).max(initial=first_button) - first_button
             two = len(keys) == 2 if keys else highest == 1 and len(rows) >= 20
             if two and len(locations) > 2 and locations[0] < 0 < locations[-1]:
                 buttons = np.array(SIDES)

@@ -21,7 +21,7 @@ _RT_LIKE = r"(?<![a-z])(?<!previous_)rts?(?![a-z])(?!_original)|latency|^reak|^r
 _SENSE_LIKE = {"s_a": r"aud|sound|tone|speaker|vest|tact", "s_v": r"vis(?!it)|light|flash|dots"}
 
 
-def filtered_trials(ledger: Ledger, layout: str | None, read: Callable[..., Variables]) -> list[history.Columns]:
+def filtered_trials(ledger: Ledger, layout: str | None, read: Callable[..., Variables]) -> list[Variables]:
     """The trials that the filter took out, as far as they can be read. They may be out because they cannot be."""
     cells, unheard, data = ledger.filtered, Ledger({}), {}
     if cells is None:

@@ -105,6 +105,7 @@ def select_rows(cells: Cells, ledger: Ledger, where: Any, values: Mapping[str, A
         if (unmet := unmet & people.isin(people[~unmet].unique()).to_numpy()).any():
             ledger.filtered = cells.part(unmet)
     ledger.drop(cells, {f"{FILTERED} {test}": ~met for test, met in tests.items()})
+    cells.selected = True
     apply_value_maps(cells, ledger, layout)
     return cut
 

@@ -120,9 +120,8 @@ def _json_sheet(content: Any, source: str, variable: str | None) -> Sheet:
         raise InputError(f"{source}: choose the list of trials with variable=NAME (--variable) from: {listed(lists)}.")
     table = pd.DataFrame(parts.pop(name), dtype=object)
     for person in [key for key in parts if is_named("participant", key) and np.isscalar(parts[key])]:
-        table = (
-            table if any(is_named("participant", key) for key in table) else table.assign(**{person: parts.pop(person)})
-        )
+        if not any(is_named("participant", key) for key in table):
+            table[person] = parts.pop(person)
     sheet = Sheet.of(table.map(lambda cell: str(cell) if isinstance(cell, list | dict) else cell), source)
     sheet.unused += [f"the entries beside {name} ({listed(parts)})"] * bool(parts)
     return sheet

@@ -63,7 +63,7 @@ def crossmodal_bias(
     table["_location"] = table["s_a"].where(heard, table["s_v"])
     table["_toward"] = np.sign(table["s_a"] + table["s_v"] - 2 * table["_location"])
     table["_error"] = table["response"] - table["_location"]
-    paired = _cut_rt(table.dropna(subset="disparity"), groups, int(quantiles))
+    paired = cut_rt(table.dropna(subset="disparity"), groups, int(quantiles))
     apart = paired[paired["disparity"] > 0]
     if apart.empty:
         raise InputError("Crossmodal bias needs location reports on trials whose two stimuli differ.")
@@ -74,7 +74,7 @@ def crossmodal_bias(
         error = np.zeros(len(apart)) if name == "stimulus" else _baseline_error(apart, references[name], groups)
         if not np.isnan(error).any():
             apart = apart.assign(baseline=name, bias=(apart["_error"] - error) * apart["_toward"])
-            return _mean(apart, [*groups, "quantile", "disparity", "baseline"], "bias")
+            return weighted_means(apart, [*groups, "quantile", "disparity", "baseline"], "bias")
     lacking = apart.loc[np.isnan(error), groups].head(1).to_dict("records")[0]
     raise InputError(f"There are no {baseline} trials for {lacking}. Choose another baseline: {', '.join(BASELINES)}.")
 
@@ -95,7 +95,7 @@ def rt_by_disparity(trials: xr.Dataset, by: By = (), disparities: Sequence[float
     table, groups = _table(trials, ["participant", "report"], by, disparities)
     windows = {name: Task.of(own).window for name, own in split_participants(trials).items()}
     inside = table[table["rt"] < table["participant"].map(windows)]
-    return _mean(inside.dropna(subset="disparity"), [*groups, "disparity"], "rt")
+    return weighted_means(inside.dropna(subset="disparity"), [*groups, "disparity"], "rt")
 
 
 def unity_by_disparity(trials: xr.Dataset, by: By = (), disparities: Sequence[float] | None = None) -> pd.DataFrame:
@@ -112,7 +112,7 @@ def unity_by_disparity(trials: xr.Dataset, by: By = (), disparities: Sequence[fl
     if "same" not in trials:
         raise InputError("Unity by disparity needs same/different judgments, in a column `same`.")
     table, groups = _table(trials, ["participant"], by, disparities)
-    return _mean(table.dropna(subset=["disparity", "same"]), [*groups, "disparity"], "same")
+    return weighted_means(table.dropna(subset=["disparity", "same"]), [*groups, "disparity"], "same")
 
 
 def group_mean(summary: pd.DataFrame) -> pd.DataFrame:
@@ -176,7 +176,7 @@ def _table(
     return table[table["trials"] > 0], groups
 
 
-def _cut_rt(table: pd.DataFrame, groups: list[str], quantiles: int) -> pd.DataFrame:
+def cut_rt(table: pd.DataFrame, groups: list[str], quantiles: int) -> pd.DataFrame:
     """Add `quantile`. Tied RTs that straddle a border go to both sides, with their weight split."""
     if "rt" not in table:
         return table.assign(quantile=1)
@@ -204,7 +204,7 @@ def _baseline_error(apart: pd.DataFrame, reference: pd.DataFrame, groups: list[s
         return error
     for cell in ([*groups, "_location", "quantile"], [*groups, "_location"]):
         if cell[-1] in reference:
-            means = _mean(reference, cell, "_error")
+            means = weighted_means(reference, cell, "_error")
             error = np.where(np.isnan(error), apart[cell].merge(means, how="left")["_error"], error)
     if np.isnan(error).any():
         group = pd.concat([apart[groups], means[groups]]).groupby(groups, dropna=False).ngroup().to_numpy()
@@ -214,6 +214,8 @@ def _baseline_error(apart: pd.DataFrame, reference: pd.DataFrame, groups: list[s
     return error
 
 
-def _mean(table: pd.DataFrame, cells: list[str], value: str) -> pd.DataFrame:
-    sums = table.assign(**{value: table[value] * table["trials"]}).groupby(cells, dropna=False)[[value, "trials"]].sum()
-    return sums.assign(**{value: sums[value] / sums["trials"]}).reset_index()
+def weighted_means(table: pd.DataFrame, cells: list[str], *values: str) -> pd.DataFrame:
+    """The means of `values` in each of `cells`, and the `trials` that weigh them."""
+    weighted = table.assign(**{name: table[name] * table["trials"] for name in values})
+    sums = weighted.groupby(cells, dropna=False)[[*values, "trials"]].sum()
+    return sums.assign(**{name: sums[name] / sums["trials"] for name in values}).reset_index()

@@ -53,10 +53,9 @@ def read_answers(cells: Cells, name: str, words: Mapping[str, float] | None) -> 
     """A column of responses: numbers, or else these `words`."""
     if words is None or name not in cells:
         return cells.numbers(name, "For keys, list them from left to right: keys=['a', 's', ...] (--keys 'a s ...').")
-    expected = "left or right" if -1 in words.values() else "one of the keys"
-    return cells.words(name, words, f"{expected} ({listed(list(words)[:4] if 'left' in expected else words)})").astype(
-        float
-    )
+    sides = -1 in words.values()
+    expected = f"left or right ({listed(list(words)[:4])})" if sides else f"one of the keys ({listed(words)})"
+    return cells.words(name, words, expected).astype(float)
 
 
 def report_words(senses: Sequence[str]) -> dict[str, str]:

@@ -213,7 +213,7 @@ class Explorer:
         if key not in self.timing:
             return controls.Dial(
                 lambda at: space.params(np.full(len(space.free), at))[key],
-                lambda value: space.moved(space.lower, {key: value})[space.free.index(key)],
+                lambda value: space.moved(space.start_lower, {key: value})[space.free.index(key)],
             )
         longest = min(deadline, self.design.task.window) * (0.5 if "onset" in key else 1)
         return controls.Dial(

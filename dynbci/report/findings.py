@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dynbci.comparison.accounts import ACCOUNTS
-from dynbci.comparison.family import ACCOUNT, DYNAMICS
+from dynbci.comparison.family import ACCOUNT, DYNAMICS, MODELS
 from dynbci.comparison.group import Comparison
 from dynbci.report import glossary
 from dynbci.report.goodness import Goodness
 from dynbci.report.words import Words, capital, counted, joined
-from dynbci.study.result import MODELS, StudyResult
+from dynbci.study.result import StudyResult
 
 SURE = 0.95  # the probability from which a leader is called the winner
 STRONG = 3.0  # nats of log evidence: odds of 20 to 1

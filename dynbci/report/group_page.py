@@ -1,13 +1,12 @@
 """The page of a group fit."""
 
-import jinja2
 import pandas as pd
 
 from dynbci.folders.outputs import Draft
 from dynbci.observers.formulas import as_written
-from dynbci.report import tables
 from dynbci.report.album import Album
 from dynbci.report.effects import plot_effects, plot_participants
+from dynbci.report.pages import render
 from dynbci.study.group_result import GroupFit, shown
 
 
@@ -43,11 +42,7 @@ def write_group_page(group: GroupFit, draft: Draft, name: str) -> None:
             population.index.rename("Parameter"),
         ).reset_index(),
     }
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dynbci.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters |= {"number": tables.number, "page_wide": tables.page_wide}
-    page.write_text(environment.get_template("group.html").render(content, pictures=album.pictures).lstrip(), "utf-8")
+    page.write_text(render("group.html", content, album), "utf-8")
 
 
 def _intervals(table: pd.DataFrame, name: str, prefix: str) -> list[str]:

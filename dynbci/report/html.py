@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from dynbci.comparison.family import DYNAMICS
+from dynbci.comparison.family import DYNAMICS, MODELS
 from dynbci.comparison.group import Comparison
 from dynbci.errors import InputError
 from dynbci.estimation.result import Fit
@@ -20,11 +19,12 @@ from dynbci.report.effects import plot_effects
 from dynbci.report.findings import findings
 from dynbci.report.goodness import Goodness
 from dynbci.report.model_text import fits_by_model
+from dynbci.report.pages import render
 from dynbci.report.predicted import Layers, panel_columns
 from dynbci.report.psychometric import plot_psychometric
 from dynbci.report.warning_kinds import Note, by_kind
-from dynbci.report.words import Words, capital, counted, joined
-from dynbci.study.result import MODELS, StudyResult
+from dynbci.report.words import Words
+from dynbci.study.result import StudyResult
 
 PAGE = "report.html"
 
@@ -86,18 +86,8 @@ def _page(result: StudyResult, album: Album, words: Words) -> str:
     notes += [
         Note(text, who, name) for own in best.values() for who, (name, fit) in own.items() for text in fit.warnings
     ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dynbci.report"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters |= {
-        "number": tables.number,
-        "capital": capital,
-        "joined": joined,
-        "page_wide": tables.page_wide,
-    }
-    environment.globals |= {"UNBROKEN": tables.UNBROKEN, "count": counted, "pictures": album.pictures}
     anchors = {name: f"participant-{number}" for number, name in enumerate(result.participants, 1)}
-    return environment.get_template("report.html").render(content, warnings=by_kind(notes), anchors=anchors).lstrip()
+    return render("report.html", content | {"warnings": by_kind(notes), "anchors": anchors}, album)
 
 
 def _kinds(result: StudyResult) -> dict[str, list[str]]:

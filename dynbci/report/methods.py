@@ -102,10 +102,8 @@ def _trials(result: StudyResult, words: Words) -> str:
         sentences.append(f"Participants judged the {joined(map(words.sense, reports), 'or the')} stimulus.")
     for name in (name for name in TIMING if name in trials):
         kind, _, modality = name.partition("_")
-        times = trials[name].values[np.isfinite(trials[name].values)]
-        sentences += [f"The {kind} of the {words.sense(modality.upper())} stimulus took {_levels(times)} s."][
-            : len(times)
-        ]
+        if len(times := trials[name].values[np.isfinite(trials[name].values)]):
+            sentences.append(f"The {kind} of the {words.sense(modality.upper())} stimulus took {_levels(times)} s.")
     if any(name in trials for name in TIMING):
         sentences.append("A sample's precision was scaled by the share of it during which its stimulus was on.")
     for name in (name for name in condition_columns(result.family.models.values()) if name in trials):

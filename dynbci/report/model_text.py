@@ -19,7 +19,8 @@ from dynbci.report.words import Words, capital, joined
 from dynbci.study.result import StudyResult
 
 #: The settings that the text and the table of parameters state. Any other stands in the table of models.
-STATED = ("by", "parameters", "rule", "readout", "sample_duration", "grid", "refinement", "widening")
+STATED = ("observer", "codings", "by", "parameters")
+STATED_OF_GRID = (*STATED, "rule", "readout", "sample_duration", "grid", "refinement", "widening")
 KINDS = {"RaceObserver": "race", "SamplingObserver": "sampling observer"}
 
 
@@ -172,9 +173,7 @@ def _definition(model: Observer, words: Words) -> str:
         parts.append(f"readout {glossary.plugin_name(settings['readout'])}")
     defaults: dict[str, Any] = {item.name: item.default for item in fields(model) if item.default is not MISSING}
     for name, value in settings.items():
-        if name not in ("observer", "codings", *STATED[: None if kind else 2]) and (
-            value != defaults.get(name) or name == "s_max"
-        ):
+        if name not in (STATED_OF_GRID if kind else STATED) and (value != defaults.get(name) or name == "s_max"):
             parts.append(f"with {words.model(name)}" if value is True else f"{name} {label(value)}")
     return capital("; ".join(parts))
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from dynbci.comparison.family import MODELS
 from dynbci.errors import look_up
 from dynbci.report import style
 from dynbci.report.sheet import Sheet, takes_looks
 from dynbci.study.recovery import Recovery
-from dynbci.study.result import MODELS
 
 
 @takes_looks

@@ -98,9 +98,8 @@ class Sheet:
             return ax.get_position().width * width, ax.get_position().height * height
         grid = place.get_gridspec()
         across = np.array(grid.get_width_ratios(), float)
-        return (width - 0.6) * across[place.colspan].sum() / across.sum(), (height - 0.3) * len(
-            place.rowspan
-        ) / grid.nrows
+        columns, rows = across[place.colspan].sum() / across.sum(), len(place.rowspan) / grid.nrows
+        return (width - 0.6) * columns, (height - 0.3) * rows
 
     def heading(self, text: str) -> None:
         """Above all panels. A caller's figure keeps its own."""

@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from dynbci.data.summaries import cut_rt, weighted_means
 from dynbci.data.trials import merge_rounded, to_frame, weights
 from dynbci.errors import InputError
 from dynbci.observers.grid import Array
@@ -76,21 +77,16 @@ class Sides:
     def mean_by_stimulus(self, value: str, share: bool = False) -> Measure:
         # Choices are compared between curves, and RTs along one.
         cells, compared = [*self.cells, "stimulus"], self.cells if share else ["stimulus"]
-        return Measure(lambda trials: _means(self._table(trials), cells, [value]), value, cells, compared, share)
+
+        def summary(trials: xr.Dataset) -> pd.DataFrame:
+            return weighted_means(self._table(trials), ["participant", *cells], value)
+
+        return Measure(summary, value, cells, compared, share)
 
     def accuracy_by_rt(self, trials: xr.Dataset) -> pd.DataFrame:
-        table = self._table(trials).dropna(subset="correct")
-        ties = _means(table, [*self.cells, "stimulus"], ["correct"], "rt")
-        own = ties.groupby(["participant", *self.cells, "stimulus"], dropna=False)["trials"]
-        end, step = (part / own.transform("sum") * RT_QUANTILES for part in (own.cumsum(), ties["trials"]))
-        # RTs that are tied, as a model's are within a bin, are shared between the quantiles that they straddle.
-        parts = [
-            ties.assign(
-                quantile=q + 1, trials=ties["trials"] * (end.clip(q, q + 1) - (end - step).clip(q, q + 1)) / step
-            )
-            for q in range(RT_QUANTILES)
-        ]
-        return _means(pd.concat(parts), [*self.cells, "quantile"], ["rt", "correct"])
+        groups = ["participant", *self.cells]
+        table = cut_rt(self._table(trials).dropna(subset="correct"), [*groups, "stimulus"], RT_QUANTILES)
+        return weighted_means(table, [*groups, "quantile"], "rt", "correct")
 
     def draw(self, measure: Measure, x: str, intervals: str) -> None:
         self._tables = points(self.layers, measure, intervals)
@@ -131,7 +127,8 @@ class Sides:
         response, side = trials["response"].values, np.where(judged == 0, np.nan, np.sign(judged))
         table = table.assign(stimulus=self._stimuli(judged), cues=offset, trials=weights(trials))
         table = table.assign(right=(1 + response) / 2, correct=(1 + response * side) / 2)
-        return table.assign(rt=trials["rt"].values if "rt" in trials else np.nan)[~np.isnan(response + judged)]
+        table = table.assign(rt=trials["rt"].values if "rt" in trials else np.nan)
+        return table[~np.isnan(response + judged) & (table["trials"] > 0)]
 
 
 def count_panels(layers: Layers) -> int:
@@ -159,10 +156,3 @@ def _cues(trials: xr.Dataset) -> tuple[Array, Array]:
         [np.isnan(s_v), np.isnan(s_a)], [ALONE["A"], ALONE["V"]], np.where(report == "A", 1, -1) * (s_v - s_a)
     )
     return judged, np.where(np.isnan(judged), np.nan, offset + 0.0)
-
-
-def _means(table: pd.DataFrame, cells: list[str], values: list[str], *further: str) -> pd.DataFrame:
-    table = table[table["trials"] > 0]
-    weighted = table.assign(**{name: table[name] * table["trials"] for name in values})
-    sums = weighted.groupby(["participant", *cells, *further], dropna=False)[[*values, "trials"]].sum()
-    return sums.assign(**{name: sums[name] / sums["trials"] for name in values}).reset_index()

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dynbci.data.trials import SKIPPED
+
 #: A pattern that marks a kind, and its heading. The kinds that can undo a result come first.
 KINDS = {
     r"failed for participant": "Fits failed",
     r"^Look at the data": "The data look wrong",
+    f"^{SKIPPED}": "Files are left out",
     r"For lack of evidence": "Comparisons leave out models or participants",
     r"strongly predicts RT": "A column predicts RT, but no parameter varies by it",
     r"RT drifts": "RT drifts over the experiment",

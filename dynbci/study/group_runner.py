@@ -32,6 +32,7 @@ from dynbci.workers.pool import Pool, open_pool
 
 CHECKED = 6  # draws of each participant at which the coarse solve is set against the full one
 HELD = 0.5  # of the participants, whose estimates may lie at a bound before that needs a note
+ADVICE = "Fit with more effort, or fix parameters that the data leave open."
 
 
 def fit_population(
@@ -89,9 +90,6 @@ def fit_population(
         settings={"seed": options.seed, "prior_width": prior_width, **options.search}
         | {"dynbci_version": dynbci.__version__},
     )
-
-
-ADVICE = "Fit with more effort, or fix parameters that the data leave open."
 
 
 def _notes(coefficients: Coefficients, fits: Sequence[Fit]) -> list[str]:

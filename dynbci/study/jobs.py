@@ -81,8 +81,7 @@ def evidence(key: str, fitted: Fit, method: str, priors: Mapping[str, Any], stud
 
 def priors_of(model: Observer, priors: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a study's priors that are for this model's parameters."""
-    declared = {parameter.name for parameter in model.declared.values()}
-    return {key: prior for key, prior in priors.items() if base_name(key) in declared}
+    return {key: prior for key, prior in priors.items() if base_name(key) in model.declared}
 
 
 def restored_fit(record: Record, model: Observer, participant: Participant) -> Fit:

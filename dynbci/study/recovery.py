@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, cycle, islice, zip_longest
 from typing import Any
@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dynbci.comparison.family import Family
+from dynbci.comparison.family import MODELS, Family
 from dynbci.comparison.names import identity
 from dynbci.data.design import Design
 from dynbci.errors import InputError, check_size, look_up
 from dynbci.estimation.api import bind_design
 from dynbci.estimation.result import Fit
+from dynbci.estimation.search.uncertainty import Z_95
 from dynbci.estimation.simulation import simulate
 from dynbci.observers.base import Observer, condition_columns
 from dynbci.study.options import RunOptions
-from dynbci.study.result import MODELS, StudyResult
+from dynbci.study.result import StudyResult
 from dynbci.study.runner import fit_study
 from dynbci.study.store import Store, digest
 
 MAX_FITS = 200_000
-Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,8 @@ class Recovery:
         look_up("factor", factor, dict.fromkeys(self.factors))
         names = list(self.family.models)
         levels = pd.Series(names, names) if factor == MODELS else self.family.table[factor].dropna()
-        scores = self._complete(evidence)
-        if len(scores):
-            by_level = [study.compare(factor, evidence).log_evidence for study in self.studies]
-            scores = pd.concat(by_level).loc[scores.index]
+        by_level = [study.compare(factor, evidence).log_evidence for study in self._complete(factor, evidence)]
+        scores = pd.concat(by_level) if by_level else pd.DataFrame()
         wins = scores.eq(scores.max(axis=1), axis=0)
         true = levels.reindex([self.generated[name][0] for name in scores.index]).to_numpy()
         counts = wins.div(wins.sum(axis=1), axis=0).groupby(true).sum()
@@ -143,17 +141,22 @@ class Recovery:
             for study in self.studies
             for failure in study.failures
         ]
-        if self.factors and (missing := len(self.generated) - len(self._complete(None))):
-            notes.append(f"For lack of evidence, the confusion matrices leave out {missing} of the simulations.")
+        for factor in self.factors:
+            if missing := len(self.generated) - sum(len(study.fits) for study in self._complete(factor)):
+                notes.append(f"For lack of evidence, the confusion by {factor} leaves out {missing} simulations.")
         table = self.parameters
         outside = table[(table["true"] < table["lower"] - 1e-9) | (table["true"] > table["upper"] + 1e-9)]
         for (model, key), _ in outside.groupby(["model", "parameter"], sort=False):
             notes.append(f"Some true values of {key} lie outside the range that a fit of {model} searches.")
         return notes
 
-    def _complete(self, evidence: str | None) -> pd.DataFrame:
-        scores = pd.concat([study.log_evidence(evidence) for study in self.studies])
-        return scores[np.isfinite(scores).all(axis=1)]
+    def _complete(self, factor: str, evidence: str | None = None) -> list[StudyResult]:
+        """The studies, cut to the simulations that have every model which `factor` needs."""
+        needed, found = self.family.needed_for(factor, self.family.models), []
+        for study in self.studies:
+            complete = np.isfinite(study.log_evidence(evidence)[needed]).all(axis=1)
+            found.append(replace(study, fits={name: own for name, own in study.fits.items() if complete[name]}))
+        return [study for study in found if study.fits]
 
     def __repr__(self) -> str:
         parts = [

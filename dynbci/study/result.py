@@ -13,23 +13,22 @@ import pandas as pd
 import xarray as xr
 
 from dynbci.comparison.contrasts import paired_contrasts
+from dynbci.comparison.coverage import Coverage
 from dynbci.comparison.dynamics import has_collapsed, paired_evidence
 from dynbci.comparison.evidences import CRITERIA, checked_evidence, checked_method
-from dynbci.comparison.family import ACCOUNT, DYNAMICS, Family
+from dynbci.comparison.family import ACCOUNT, DYNAMICS, MODELS, Family
 from dynbci.comparison.group import Comparison, compare, compare_jointly
 from dynbci.data.overview import overview
 from dynbci.data.participant_columns import participant_columns
 from dynbci.data.task import Task
 from dynbci.data.trials import split_participants
-from dynbci.errors import InputError, listed, look_up
+from dynbci.errors import InputError, look_up
 from dynbci.estimation.result import Fit, as_dataset, restored, storable
 from dynbci.files import StrPath, read_hdf5, to_json, write_hdf5
 from dynbci.observers.deciding import DecisionObserver
 from dynbci.observers.parameters import base_name
 from dynbci.observers.plugins import Plugin
 
-#: The key of the comparison of single models, beside those of the factors.
-MODELS = "model"
 RESULTS = "results.h5"
 ADVANTAGE = ["participant", "model", "static", "best", "collapsed", "log_evidence", "total", "rt", "choice"]
 
@@ -108,25 +107,18 @@ class StudyResult:
 
     def compare(self, factor: str = MODELS, evidence: str | None = None, *, alpha0: Any = 1) -> Comparison:
         """The comparison of single models, or of a factor's levels. "dynamics" sets dynamic against static, and
-        "account" sets all accounts of decision time side by side."""
+        "account" sets all accounts of decision time side by side. A participant is left out only for lack of a model
+        that this comparison needs."""
         look_up("factor", factor, dict.fromkeys([*self.family.factors, MODELS]))
-        (scores, notes), sides = self._complete(evidence), (self.family.dynamic, self.family.static)
-        levels = None if factor == MODELS else self.family.table.loc[scores.columns, factor].dropna()
-        values, doubts = checked_evidence(scores, models=None if levels is None else levels.index)
-        if factor == DYNAMICS:
-            values = pd.concat(paired_evidence(values, self.family, self.fits), axis=1)
-            levels = pd.Series(values.columns.get_level_values(0), name=DYNAMICS)
-            values.columns = levels.index
-        elif factor == ACCOUNT and all(len(values.columns.intersection(own)) for own in sides):
-            # Here too, a fit that has collapsed to its twin speaks for no accumulation.
-            values.update(paired_evidence(values, self.family, self.fits)["dynamic"])
-        return replace(compare(values, alpha0, levels=levels), warnings=(*notes, *doubts), reliable=not doubts)
+        coverage = self._coverage(evidence)
+        if factor not in coverage.possible and (notes := coverage.notes(factor)):
+            raise InputError(f"Too little is left to compare. {' '.join(notes)}")
+        return self._compare(factor, coverage, alpha0)
 
     def comparisons(self, evidence: str | None = None) -> dict[str, Comparison]:
         """`compare` for each factor and then for "model", wherever there are two or more to compare."""
-        scores, _ = self._complete(evidence)
-        sizes = {**self.family.table.loc[scores.columns].nunique(), MODELS: scores.shape[1]}
-        return {factor: self.compare(factor, evidence) for factor, size in sizes.items() if size > 1 and len(scores)}
+        coverage = self._coverage(evidence)
+        return {factor: self._compare(factor, coverage) for factor in coverage.possible}
 
     def compare_jointly(self, evidence: str | None = None) -> dict[str, Comparison]:
         """Each factor by the dynamic paper's own method, on the full factorial design. For replication only."""
@@ -172,10 +164,10 @@ class StudyResult:
     @property
     def warnings(self) -> list[str]:
         """What a reader of the comparisons must know. Each fit has its own warnings besides."""
-        notes = [f"Look at the data of participant {flag}" for flag in overview(self.trials).flags]
+        notes = overview(self.trials).warnings
         notes += [f"{f.model} failed for participant {f.participant} ({f.step}): {f.error}" for f in self.failures]
         for method in self.methods:
-            notes += self._complete(method)[1]
+            notes += self._coverage(method).notes()
             notes += [text for found in self.comparisons(method).values() for text in found.warnings]
         return list(dict.fromkeys(notes))
 
@@ -225,18 +217,22 @@ class StudyResult:
         index, columns = pd.Index(self.fits, object, name="participant"), pd.Index(self.family.models, object)
         return pd.DataFrame(rows, index, columns.rename("model"))
 
-    def _complete(self, evidence: str | None) -> tuple[pd.DataFrame, list[str]]:
-        """The scores without gaps. Leaving out a model could change the winner, so participants go first."""
-        present = self.log_evidence(evidence).abs() < math.inf
-        models = present[present.any(axis=1)].mean() >= 0.5
-        participants = present.loc[:, models].all(axis=1)
-        notes = [
-            f"For lack of evidence, the comparisons by {evidence or self.methods[0]} leave out these {kind}: "
-            f"{listed(kept.index[~kept])}."
-            for kind, kept in (("models", models), ("participants", participants))
-            if not kept.all()
-        ]
-        return self._scores(evidence).loc[participants, models], notes
+    def _coverage(self, evidence: str | None) -> Coverage:
+        return Coverage(self._scores(evidence), self.family, evidence or self.methods[0])
+
+    def _compare(self, factor: str, coverage: Coverage, alpha0: Any = 1) -> Comparison:
+        values, doubts = checked_evidence(coverage.scores_for(factor))
+        levels = None if factor == MODELS else self.family.table.loc[values.columns, factor]
+        sides = self.family.dynamic, self.family.static
+        if factor == DYNAMICS:
+            values = pd.concat(paired_evidence(values, self.family, self.fits), axis=1)
+            levels = pd.Series(values.columns.get_level_values(0), name=DYNAMICS)
+            values.columns = levels.index
+        elif factor == ACCOUNT and all(len(values.columns.intersection(own)) for own in sides):
+            # Here too, a fit that has collapsed to its twin speaks for no accumulation.
+            values.update(paired_evidence(values, self.family, self.fits)["dynamic"])
+        warnings = (*coverage.notes(factor), *doubts)
+        return replace(compare(values, alpha0, levels=levels), warnings=warnings, reliable=not doubts)
 
 
 def noise_per_second(fit: Fit) -> dict[str, float]:

@@ -41,7 +41,7 @@ def fit_study(trials: xr.Dataset, models: Any, options: RunOptions, store: Store
     described = _check_models(family, participants, priors)
     if options.progress:
         kinds = f" ({len(family.dynamic)} dynamic, {len(family.static)} static)" * bool(family.dynamic)
-        flags = [f"! Participant {flag}" for flag in overview(trials).flags]
+        flags = [f"! {text}" for text in overview(trials).warnings]
         tqdm.write("\n".join([f"Participants: {len(participants)}; models: {len(family)}{kinds}", *flags]), sys.stderr)
     with open_pool(options.workers, options.client, options.scheduler, family.models) as pool:
         study = _Study(family, participants, store or Store(), pool, options.progress)

@@ -93,7 +93,7 @@ def _of_study(study: StudyResult, models: Any, rivals: list[Observer]) -> tuple[
     known = {identity(model): name for name, model in whole.models.items()}
     for name, rival in (Family.of(rivals).models if rivals else {}).items():
         chosen[known.get(identity(rival), f"{name} [rival]" if name in whole.models else name)] = rival
-    return fits, Family(chosen, {name: whole.levels.get(name, {}) for name in chosen})
+    return fits, Family.with_rivals(chosen, {name: whole.levels.get(name, {}) for name in chosen})
 
 
 def _write(recovery: Recovery, draft: Draft) -> None:

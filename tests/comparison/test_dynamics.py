@@ -10,6 +10,7 @@ from core_tools import BASE
 import dynbci
 from dynbci.data.trials import split_participants
 from dynbci.estimation.api import bind_design
+from dynbci.workflows.recover import _of_study
 
 DESIGN = dynbci.Design([-9, 0, 9], bins=16)
 QUICK = {"rule": "entropy_change", "readout": "mean", "sample_duration": 0.625}
@@ -87,3 +88,44 @@ def test_the_guard_can_wait_for_its_stimuli():
     # The waits are 0, 0.25 + 2 x 0.25 and 0.25 s, and a bin is 0.25 s.
     np.testing.assert_allclose([rts[1, 3:8], rts[2, 1:6]], [rts[0, :5]] * 2, atol=1e-9)
     assert "latency_onset[A]" not in bind_design(guard, DESIGN).space.keys
+
+
+def without(study, participant, model):
+    own = {name: fit for name, fit in study.fits[participant].items() if name != model}
+    return replace(study, fits=study.fits | {participant: own})
+
+
+@pytest.mark.parametrize(
+    ("failed", "short"),
+    [
+        ("race", ["account", "model"]),
+        ("static/sampling", ["account", "model"]),
+        (GUARD, ["dynamics", "account", "model"]),
+        (DYNAMIC, ["dynamics", "account", "model"]),
+    ],
+)
+def test_a_failed_fit_leaves_its_participant_out_of_the_comparisons_that_need_it(scored, failed, short):
+    whole = scored({DYNAMIC: -10, TWIN: -12, GUARD: -11})
+    study = without(whole, "s3", failed)
+    for factor, found in study.comparisons().items():
+        expected = whole.compare(factor).log_evidence.drop(index=["s3"] * (factor in short))
+        assert found.log_evidence.equals(expected)
+        assert any("participants: s3" in text for text in found.warnings) == (factor in short)
+    named = ", ".join(short).replace("model", "single models")
+    assert (
+        f"For lack of evidence, the comparisons by bic of {named} leave out these participants: s3." in study.warnings
+    )
+
+
+def test_a_recovery_counts_each_simulation_that_has_the_models_of_a_factor(scored):
+    study = without(scored({DYNAMIC: -10, TWIN: -12}), "s3", "race")
+    recovery = dynbci.Recovery(
+        study.family, {who: (DYNAMIC, study.fits[who][DYNAMIC].params) for who in study.fits}, [study]
+    )
+    assert recovery.confusion("dynamics").loc["dynamic", "dynamic"] == 10
+    assert recovery.confusion().loc[DYNAMIC, DYNAMIC] == 9
+
+
+def test_the_recovery_of_a_study_sets_dynamic_models_against_the_same_rivals(scored):
+    study = scored({})
+    assert _of_study(study, "all", [])[1].rivals == study.family.rivals == {DYNAMIC: (TWIN, GUARD)}

@@ -168,7 +168,24 @@ def test_bad_files_do_not_block_the_rest(tmp_path):
     written(tmp_path, ONE[:0], "quit.csv")
     trials = read_trials(tmp_path)
     assert list(split_participants(trials)) == list("abc")
-    assert len(overview(trials).flags) == 3
+    assert not overview(trials).flags
+    assert [text.partition(":")[0] for text in overview(trials).warnings] == ["A file is left out"] * 3
+
+
+@pytest.mark.parametrize("bad", [["b"], ["b, again", "d"]])
+def test_a_bad_cell_in_a_folder_names_its_place_and_a_filter_that_goes_on(tmp_path, bad):
+    names = ["a", "b", "b, again", "c", "d"]
+    for seed, name in enumerate(names):
+        frame = table(participants=[name[0]], seed=seed).astype(object)
+        if name in bad:
+            frame.loc[3, "rt"] = "oops"
+        written(tmp_path, frame, f"{name}.csv")
+    with pytest.raises(InputError, match=rf"{bad[0]}.csv, row 5, column 'rt'.*: 'oops' is not a number") as refused:
+        read_trials(tmp_path)
+    assert ("in 2 of the 5 tables" in str(refused.value)) == (len(bad) == 2)
+    trials = read_trials(tmp_path, where=str(refused.value).partition("where='")[2].partition("' (")[0])
+    assert set(trials["file"].values) == {f"{name}.csv" for name in names if name not in bad}
+    assert dynbci.left_out(trials)["trials"].sum() == len(bad) * len(frame)
 
 
 def test_bids_has_events_and_behaviour(tmp_path):

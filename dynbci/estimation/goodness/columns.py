@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dynbci.data.questions import ANSWERS
 from dynbci.data.trials import CANONICAL
 from dynbci.errors import look_up
-from dynbci.estimation.goodness.replicates import ANSWERS, Replicates
+from dynbci.estimation.goodness.replicates import Replicates
 from dynbci.estimation.space import Indices, distinct_rows
 
 MOST_LEVELS = 12

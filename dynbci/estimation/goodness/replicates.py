@@ -1,12 +1,12 @@
 """A fit's trials beside replicates of them, which are simulated from the fit."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dynbci.data.questions import ANSWERS, Columns
 from dynbci.data.task import Task
 from dynbci.data.trials import make_trials
 from dynbci.errors import InputError
@@ -17,14 +17,11 @@ from dynbci.estimation.search.uncertainty import at_bounds
 from dynbci.estimation.space import Indices, Vector
 from dynbci.observers.parts import Values
 
-ANSWERS = ("response", "response_other", "same")
 #: Each trial gets as many replicates as make this many in all, within `REPLICATES`.
 SIMULATED = 16_000
 REPLICATES = (3, 15)
 #: The step of the scores' finite differences, as a share of a parameter's range.
 STEP = 1e-3
-
-Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
