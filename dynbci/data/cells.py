@@ -30,6 +30,8 @@ NINES = (9.99, 9.999, 99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99999, 999999)
 MOST_FILES = 5  # that a message offers to leave out
 NO_VALUE = {word.lower() for word in EMPTY} | {"none", "[]"}
 _SEVERAL = re.compile(r"[\[({]\s*(?!'.'])[^\s,;]+[\s,;]+[^\s,;].*[\])}]")
+#: Spreadsheets in French and other languages group thousands by a no-break space.
+_SPACED = re.compile(r"[-+\u2212]?[1-9]\d{0,2}([\u00a0\u202f]\d{3})+([.,]\d*)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
@@ -52,7 +54,7 @@ def number_in(text: str) -> float | None:
     try:
         return None if "_" in text else float(text.replace("\u2212", "-").replace(",", "."))
     except ValueError:
-        return None
+        return number_in(re.sub(r"\s", "", text)) if _SPACED.fullmatch(text) else None
 
 
 def code(cell: Any) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from dynbci.data.people import FEWEST_TRIALS
 from dynbci.data.task import TASK, Task
 from dynbci.data.trials import (
     CANONICAL,
@@ -69,6 +70,7 @@ def overview(trials: xr.Dataset) -> Overview:
     designs: dict[tuple[str, ...], int] = {}
     owners: dict[str, str] = {}
     parts = split_participants(trials)
+    most = max((weights(own).sum() for own in parts.values()), default=0)
     for name, own in parts.items():
         task, weight = Task.of(own), weights(own)
         conditions = to_frame(own, [column for column in STIMULUS if column in own]).drop_duplicates()
@@ -88,6 +90,8 @@ def overview(trials: xr.Dataset) -> Overview:
             if (again := _repeated_trials(own)) >= ENOUGH_TRIALS:
                 flags.append(f"{name}: {again:,} trials repeat earlier ones, RT for RT. Was a file joined twice?")
         rows.append(row)
+        if weight.sum() < FEWEST_TRIALS and most >= ENOUGH_TRIALS:
+            flags.append(f"{name}: only {weight.sum():g} of the trials have this name. Is it mistyped?")
         flags += [f"{name}: {flag}" for flag in response_flags(own)]
         if weight.sum() >= ENOUGH_TRIALS:
             twin = owners.setdefault(fingerprint(own.assign(participant=("trial", np.zeros(len(weight))))), name)

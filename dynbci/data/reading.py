@@ -178,10 +178,23 @@ def _other_columns(cells: Cells, data: Variables, ledger: Ledger, senses: Sequen
         )
     for name, column in {"participant": data["participant"], **others}.items():
         if column.dtype == object and len(levels := pd.Series(pd.unique(column))) <= 1000:
-            alike = levels[levels.str.casefold().duplicated(keep=False)]
-            if one := next(iter(alike), ""):
-                ledger.notes.append(
-                    f"In {name}, {listed(alike, 6)} differ only in letter case, and are kept apart. To join them, pass "
-                    f"values={{{name!r}: {{{one!r}: {one!r}}}}} (--value {name}:{one}={one})."
-                )
+            ledger.notes += _alike_levels(name, levels)
     return others | dict(zip(SOURCE, cells.origins(), strict=True))
+
+
+def _alike_levels(name: str, levels: pd.Series) -> list[str]:
+    """Notes on levels that may be one, typed in two ways."""
+    notes, folded = [], levels.str.casefold()
+    if len(alike := levels[folded.duplicated(keep=False)]):
+        one = alike.iloc[0]
+        notes.append(
+            f"In {name}, {listed(alike, 6)} differ only in letter case, and are kept apart. To join them, pass "
+            f"values={{{name!r}: {{{one!r}: {one!r}}}}} (--value {name}:{one}={one})."
+        )
+    bare = folded.drop_duplicates().str.normalize("NFKC").str.replace(r"\s|(?<=\w)[.,;]+$", "", regex=True)
+    if len(alike := levels[bare.index[bare.duplicated(keep=False)]]):
+        notes.append(
+            f"In {name}, {listed(map(repr, alike), 6)} differ only in spaces, punctuation or the form of their "
+            "letters, and are kept apart. If they mean the same, correct the file."
+        )
+    return notes

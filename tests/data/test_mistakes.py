@@ -165,3 +165,24 @@ def test_levels_that_differ_in_case_get_advice_that_works():
 def test_tables_as_other_programs_write_them(tmp_path, text, encoding):
     (tmp_path / "trials.txt").write_bytes(text.encode(encoding))
     assert_holds(read_trials(tmp_path / "trials.txt"), FRAME)
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
+def test_thousands_grouped_by_a_no_break_space_are_read(space):
+    grouped = IN_MS["RT (ms)"].map(lambda rt: f"{rt:,.0f}".replace(",", space))
+    assert_holds(read_trials(IN_MS.assign(**{"RT (ms)": grouped})), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("other", "noted"), [("dim 1.", True), ("dim1", True), ("\uff44im 1", True), ("dim -1", False), ("dim .1", False)]
+)
+def test_levels_that_may_be_one_typed_in_two_ways_get_a_note(other, noted):
+    trials = read_trials(FRAME.assign(cue=[other, *["dim 1"] * (len(FRAME) - 1)]))
+    assert set(trials["cue"].values) == {other, "dim 1"}
+    assert any("kept apart" in note for note in overview(trials).notes) == noted
+
+
+def test_a_mistyped_participant_is_flagged():
+    frame = FRAME.copy()
+    frame.loc[5, "participant"] = "OO7"
+    assert overview(read_trials(frame)).flags == ["OO7: only 1 of the trials have this name. Is it mistyped?"]
