@@ -143,7 +143,8 @@ class Recovery:
         ]
         for factor in self.factors:
             if missing := len(self.generated) - sum(len(study.fits) for study in self._complete(factor)):
-                notes.append(f"For lack of evidence, the confusion by {factor} leaves out {missing} simulations.")
+                matrices = f"the confusion matrices by {factor}"
+                notes.append(f"For lack of evidence, {matrices} leave out {missing} of the simulations.")
         table = self.parameters
         outside = table[(table["true"] < table["lower"] - 1e-9) | (table["true"] > table["upper"] + 1e-9)]
         for (model, key), _ in outside.groupby(["model", "parameter"], sort=False):
