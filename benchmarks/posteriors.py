@@ -20,20 +20,23 @@ import dynbci
 
 PARAMS = {"sigma_a": 8, "sigma_v": 3, "p_common": 0.5, "mu_p": 0, "sigma_p": 12, "lapse": 0.02}
 LATENCY = {"latency_median": 0.4, "latency_shape": 0.25}
-#: The observer, its values, and whether the 512 trials have RTs.
+STATIC, DYNAMIC = dynbci.StaticObserver("mean"), dynbci.DynamicObserver(sample_duration=0.625)
+#: The observer that is fitted, the one that is simulated, its values, and whether the 512 trials have RTs.
 CASES = {
-    "choices": (dynbci.StaticObserver("mean"), PARAMS, False),
-    "static": (dynbci.StaticObserver("mean"), PARAMS | LATENCY, True),
-    "dynamic": (dynbci.DynamicObserver(sample_duration=0.625), PARAMS | LATENCY | {"criterion": 0.05}, True),
+    "choices": (STATIC, STATIC, PARAMS, False),
+    "static": (STATIC, STATIC, PARAMS | LATENCY, True),
+    "dynamic": (DYNAMIC, DYNAMIC, PARAMS | LATENCY | {"criterion": 0.05}, True),
+    "plateau": (DYNAMIC, STATIC, PARAMS | LATENCY, True),  # any criterion past a cliff fits as well
 }
 
 
 def measured(case: str, path: Path, seeds: int) -> list[dict[str, float]]:
     fit = dynbci.fit(CASES[case][0], dynbci.read_trials(path), workers=1)
     fit.predictions.to_dataset()  # the first use of xarray's indexes imports much
+    sample_posterior = dynbci.sample_posterior  # and so does this
     rows = []
     for seed in range(seeds):
-        start, found = time.process_time(), dynbci.sample_posterior(fit, seed=seed)
+        start, found = time.process_time(), sample_posterior(fit, seed=seed)
         names = ("evaluations", "log_evidence", "error", "reliable")
         row = {"seconds": time.process_time() - start, "parameters": fit.n_parameters}
         rows.append(row | {name: float(getattr(found, name)) for name in names})
@@ -60,7 +63,7 @@ if __name__ == "__main__":
             print(json.dumps(measured(case, arguments.trials, 1)))
             continue
         with tempfile.TemporaryDirectory() as folder:
-            (model, params, timed), path = CASES[case], Path(folder, "trials.csv")
+            (_, model, params, timed), path = CASES[case], Path(folder, "trials.csv")
             trials = dynbci.simulate(model, params, dynbci.Design([-9, -3, 3, 9], timed=timed), 16, seed=1)
             trials.to_dataframe()[["s_a", "s_v", "report", "response", *["rt"] * timed]].to_csv(path, index=False)
             now = shown(case, measured(case, path, arguments.seeds))

@@ -73,7 +73,7 @@ PROBLEMS = {
 
 def ours(size, log_likelihood, seed):
     prior, rng = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None]), np.random.default_rng(seed)
-    draws, spent = importance.sample(lambda z: log_likelihood(z) + log_prior(z), prior, rng, ESS, BUDGET * ESS)
+    draws, spent = importance.sample(lambda z, *_: log_likelihood(z) + log_prior(z), prior, rng, ESS, BUDGET * ESS)
     return draws.log_integral, draws.error, draws.is_reliable, spent
 
 

@@ -4,27 +4,26 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 from dynbci.estimation.bayes import importance
-from dynbci.estimation.bayes.emulator import Overlooked, Screen
 from dynbci.estimation.bayes.mixture import Mixture
-from dynbci.estimation.bayes.proposal import fit_proposal
+from dynbci.estimation.bayes.proposal import Loosened, fit_proposal
 
 
 def standard(size):
     return Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
 
 
-def banana(z):
+def banana(z, *_):
     """A normalised density on a thin, curved ridge of changing width."""
     ridge = norm.logpdf(z[:, 0], 0.5 * z[:, 1] ** 2 - z[:, 2], 0.05 * np.exp(0.4 * z[:, 3]))
     return ridge + norm.logpdf(z[:, 1:]).sum(axis=1)
 
 
-def two_modes(z):
+def two_modes(z, *_):
     return logsumexp([np.log(w) + multivariate_normal.logpdf(z, [m, m], 0.03) for w, m in ((0.8, 1), (0.2, -1))], 0)
 
 
 def test_integrates_a_curved_ridge():
-    draws, _ = importance.sample(lambda z: banana(z) - 700, standard(6), np.random.default_rng(0), 1000, 10**5)
+    draws, _ = importance.sample(lambda z, *_: banana(z) - 700, standard(6), np.random.default_rng(0), 1000, 10**5)
     assert draws.is_reliable
     assert draws.log_integral == pytest.approx(-700, abs=0.08)
     assert draws.weights @ draws.points[:, 0] == pytest.approx(0.5, abs=0.12)
@@ -66,7 +65,7 @@ def test_pareto_smoothing_finds_the_tail_and_keeps_the_scale(k):
 
 
 def test_errors_cover_the_integral_of_a_funnel():
-    def funnel(z):
+    def funnel(z, *_):
         return norm.logpdf(z[:, 0]) + norm.logpdf(z[:, 1:], 0, 0.4 * np.exp(0.9 * z[:, :1])).sum(axis=1)
 
     runs = [importance.sample(funnel, standard(7), np.random.default_rng(seed), 1000, 10**5)[0] for seed in range(10)]
@@ -77,35 +76,27 @@ def test_errors_cover_the_integral_of_a_funnel():
 def test_a_heavy_weight_in_the_final_sample_is_kept_and_reported():
     calls = []
 
-    def target(z):
+    def target(z, log_proposals, pilot):
         """A standard normal, but for one draw in the first batch that the pilots leave to the final sample."""
-        calls.append(len(z))
+        calls.append(pilot)
         logs = norm.logpdf(z).sum(axis=1)
-        logs[0] += 9 * (len(calls) == importance.GOOD_PILOTS + 1)
+        logs[0] += 9 * (calls.count(False) == 1)
         return logs
 
     draws, _ = importance.sample(target, standard(2), np.random.default_rng(0), 200, 10**4)
     assert draws.log_integral > 0.5 and not draws.is_reliable
 
 
-class Misled(Screen):
-    """The target is a standard normal about `centre`, and the emulator is too narrow and off to one side."""
-
-    def __init__(self, centre):
-        self.rng, self.trusted, self.threshold, self.centre = np.random.default_rng(1), True, None, centre
-
-    def _emulated(self, z):
-        return norm.logpdf(z, 0.5, 0.6).sum(axis=1)
-
-    def _exact(self, z):
-        return norm.logpdf(z, self.centre).sum(axis=1)
-
-
-def test_a_wrong_emulator_leaves_the_integral_right_or_is_caught():
-    z = standard(2).draw(100_000, np.random.default_rng(0))
-    densities = standard(2).log_density(z)
-    weights = np.exp(Misled(0).final(z, densities) - densities)
-    assert np.mean(weights > 0) < 0.5
-    assert [weights.mean(), weights @ z[:, 0] / len(z)] == pytest.approx([1, 0], abs=0.02)
-    with pytest.raises(Overlooked):
-        Misled(-2).final(z, densities)
+def test_a_loosened_mixture_is_the_normals_that_it_stands_for():
+    rng = np.random.default_rng(3)
+    mixture = Mixture(np.array([0.3, 0.7]), rng.normal(size=(2, 3)), np.tril(rng.uniform(0.1, 0.4, (2, 3, 3))))
+    normals = [
+        (share / 3, multivariate_normal(mean, root @ root.T + np.diag(0.64 * axis)))
+        for share, mean, root in zip(mixture.shares, mixture.means, mixture.roots, strict=True)
+        for axis in np.eye(3)
+    ]
+    drawn = Loosened(mixture).draw(100_000, rng)
+    expected = sum(share * normal.pdf(drawn[:50]) for share, normal in normals)
+    assert np.exp(Loosened(mixture).log_density(drawn[:50])) == pytest.approx(expected)
+    moments = sum(share * (normal.cov + np.outer(normal.mean, normal.mean)) for share, normal in normals)
+    assert drawn.T @ drawn / len(drawn) == pytest.approx(moments, abs=0.04)

@@ -73,7 +73,7 @@ def test_folds_hold_every_trial_once_and_balance_conditions():
 
 
 def test_predictive_intervals_are_beta_and_beta_binomial(posterior):
-    found = dynbci.posterior_predictive(posterior, level=0.9, draws=2000).sel(response=1).isel(condition=0)
+    found = dynbci.posterior_predictive(posterior, level=0.9, draws=4000).sel(response=1).isel(condition=0)
     assert [found["lower"], found["upper"]] == pytest.approx(EXACT.ppf([0.05, 0.95]), abs=0.01)
     expected = stats.betabinom(40, 3 + RIGHT, 2 + LEFT).ppf([0.05, 0.95]) / 40
     assert [found["data_lower"], found["data_upper"]] == pytest.approx(expected, abs=0.03)

@@ -15,6 +15,7 @@ from dynbci.estimation.bayes import importance
 from dynbci.estimation.bayes.importance import LARGEST_K, pareto_smoothed
 from dynbci.estimation.bayes.posterior import BUDGET, Posterior, checked_target, proposal_near
 from dynbci.estimation.bayes.priors import Array, PriorChoices
+from dynbci.estimation.bayes.screen import Screen
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Indices, Vector, distinct_rows
@@ -24,7 +25,6 @@ MOST_REFITS = 20
 LARGEST_INFLUENCE = 0.5  # nats
 SHORTFALL = 1.0  # nats by which a fold's search may miss the best known fit of its trials
 BATCHES = 8  # for Monte Carlo errors
-LOO_DRAWS = 2000
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,21 @@ class _Refits:
         self.likelihood = self.target.likelihood
         self.rng = np.random.default_rng([seed, 4])
         self.proposal = proposal_near(self.target, posterior.draws(), self.rng)
-        self.failed = 0
+        self.screen, self.failed = Screen(self.target, self.rng), 0
 
     def logs(self, x: Array, cells: Indices) -> Array:
         """Log probabilities as (draw, cell). Repeated draws are solved once."""
         distinct, which = np.unique(x, axis=0, return_inverse=True)
-        return self.target.log_probabilities(distinct)[:, cells][which]
+        chances = self.likelihood.batch(list(map(self.target.space.params, distinct)), self.target.resolution)
+        with np.errstate(divide="ignore"):
+            return np.log(chances[:, cells])[which]
 
     def held_out(self, counts: Vector) -> tuple[Vector, float]:
         """The log predictive probability of the cells with `counts`, given the other trials; and their sum's error."""
-        rest, cells = np.maximum(self.likelihood.counts - counts, 0), np.flatnonzero(counts)
-        draws, _ = importance.sample(
-            lambda z: self.target(z, rest), self.proposal, self.rng, REFIT_ESS, BUDGET * REFIT_ESS
-        )
+        self.screen.counts, cells = np.maximum(self.likelihood.counts - counts, 0), np.flatnonzero(counts)
+        draws, _ = importance.sample(self.screen, self.proposal, self.rng, REFIT_ESS, BUDGET * REFIT_ESS)
         self.failed += not draws.is_reliable
-        ticks = (np.arange(2 * REFIT_ESS) + 0.5) / (2 * REFIT_ESS)
-        z = draws.points[np.cumsum(draws.weights).searchsorted(ticks)]
+        z = importance.resampled(draws.points, draws.weights, 2 * REFIT_ESS)
         logs = self.logs(self.target.priors.coordinates(z), cells)
         scores = np.zeros_like(counts)
         scores[cells], error = _predictive(logs, np.zeros((len(z), 1)), counts[cells])
@@ -72,12 +71,12 @@ class _Refits:
 def leave_one_out(posterior: Posterior, priors: PriorChoices, seed: int) -> Scores:
     """Pareto-smoothed leave-one-trial-out. A trial whose diagnostic fails gets a posterior of its own."""
     refits = _Refits(posterior, priors, seed)
-    likelihood = refits.likelihood
-    check_size(3.0 * LOO_DRAWS * len(likelihood.counts), "The table of draws and outcomes")
+    likelihood, draws = refits.likelihood, posterior.draws()
+    check_size(3.0 * len(draws) * len(likelihood.counts), "The table of draws and outcomes")
     seen = np.flatnonzero(likelihood.counts)
     one = np.minimum(likelihood.counts[seen], 1)
     with threadpool_limits(1):
-        logs = refits.logs(np.array([likelihood.space.coordinates(draw) for draw in posterior.draws(LOO_DRAWS)]), seen)
+        logs = refits.logs(np.array([likelihood.space.coordinates(draw) for draw in draws]), seen)
         smoothed, shapes = zip(*map(pareto_smoothed, -(one * logs).T), strict=True)
         scores = np.zeros_like(likelihood.counts)
         scores[seen], error = _predictive(logs, np.array(smoothed).T, likelihood.counts[seen])

@@ -21,6 +21,7 @@ from dynbci.estimation.bayes.posterior import (
     sample_posterior,
 )
 from dynbci.estimation.bayes.priors import PriorChoices
+from dynbci.estimation.bayes.screen import Screen
 from dynbci.estimation.result import Fit
 from dynbci.estimation.space import Vector
 from dynbci.observers.parameters import base_name, term_of
@@ -190,7 +191,7 @@ def evidence_profile(
         first = int(np.clip(rank - len(draws) // 6, 0, len(draws) - len(draws) // 3))
         with threadpool_limits(1):
             proposal = proposal_near(target, ordered[first : first + len(draws) // 3], rng)
-            found, _ = importance.sample(target, proposal, rng, ess, BUDGET * ess)
+            found, _ = importance.sample(Screen(target, rng), proposal, rng, ess, BUDGET * ess)
         rows[value] = found.log_integral, found.error, found.pareto_k, found.is_reliable
     columns = ["log_evidence", "error", "pareto_k", "reliable"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis(key)

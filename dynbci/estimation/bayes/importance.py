@@ -14,18 +14,18 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
-from dynbci.estimation.bayes.emulator import Screen
 from dynbci.estimation.bayes.priors import Array
 from dynbci.estimation.bayes.proposal import Proposal, fit_proposal
 
-Target = Callable[[Array], Array]
+#: Gives the log density at some points. It is also told the proposal's, and whether the draws are pilots.
+Scorer = Callable[[Array, Array, bool], Array]
 
 LARGEST_K = 0.7
 LARGEST_ERROR = 0.1  # nats
 PILOT_K = 0.6
 GOOD_PILOTS = 3  # one can be luck, or come while the proposal is still growing into a tail
 EMPHASIS = 1.25  # a power of the weights that steers proposals to where draws were too few
-POINTS_PER_DIMENSION = 10  # effective points that a proposal is fitted to, at least
+POINTS_PER_DIMENSION = 25  # effective points that a proposal is fitted to, at least
 
 
 def pareto_smoothed(log_weights: Array) -> tuple[Array, float]:
@@ -67,6 +67,11 @@ def flattened(log_weights: Array, needed: float, base: Array | float = 0.0) -> A
         return effective_size(base + power * log_weights) - needed
 
     return base + log_weights * (1.0 if spare(1.0) >= 0 else brentq(spare, 1e-300, 1, xtol=1e-9))
+
+
+def resampled(points: Array, weights: Array, count: int) -> Array:
+    """`count` of the `points` in their order, each repeated in proportion to its weight. The `weights` sum to 1."""
+    return points[np.cumsum(weights).searchsorted((np.arange(count) + 0.5) / count)]
 
 
 @dataclass(frozen=True)
@@ -119,25 +124,23 @@ class Draws:
 
 
 def sample(
-    target: Target,
+    score: Scorer,
     proposal: Proposal,
     rng: np.random.Generator,
     ess: float,
     budget: int,
     enough: Callable[[Draws], bool] | None = None,
-    screen: Screen | None = None,
 ) -> tuple[Draws, int]:
-    """Draws that are worth `ess` independent ones, have a small error and are `enough`; and the evaluations spent.
+    """Draws that are worth `ess` independent ones, have a small error and are `enough`; and how many were made.
 
-    After `budget` evaluations the draws are returned as they are, so callers check the diagnostics.
-    A `screen` scores the draws in place of `target`.
+    After `budget` draws they are returned as they are, so callers check the diagnostics.
     """
     pool, least = Pool(proposal.size), max(60 * proposal.size, 300)
 
     def drawn(count: float, pilot: bool = False) -> Draws:
         points = proposal.draw(int(count), rng)
         densities = proposal.log_density(points)
-        logs = target(points) if screen is None else (screen.rough if pilot else screen.final)(points, densities)
+        logs = score(points, densities, pilot)
         return Draws(points, logs, logs - densities)
 
     good, spent, count = 0, 0, least
@@ -158,7 +161,8 @@ def sample(
     while (have := len(draws.points)) < left:
         if draws.ess >= ess and draws.error <= LARGEST_ERROR and (enough is None or enough(draws)):
             break
-        draws = draws.joined(drawn(min(have * np.clip(1.05 * ess / max(draws.ess, 1), 1.25, 3), left) - have))
+        growth = min(1.05 * ess / max(draws.ess, 1), 3) if draws.ess < ess else 1.25
+        draws = draws.joined(drawn(min(have * growth, left) - have))
     return draws, spent + len(draws.points)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ from dynbci.data.trials import fingerprint
 from dynbci.errors import InputError, warning_lines
 from dynbci.estimation.api import bind, checked_resolution, checked_seed
 from dynbci.estimation.bayes import importance
-from dynbci.estimation.bayes.emulator import Overlooked, Screen
 from dynbci.estimation.bayes.importance import LARGEST_ERROR, LARGEST_K, Draws
 from dynbci.estimation.bayes.priors import Array, PriorChoices
 from dynbci.estimation.bayes.proposal import Proposal, fit_proposal
+from dynbci.estimation.bayes.screen import Screen
 from dynbci.estimation.bayes.target import Target
 from dynbci.estimation.fitting import fit
 from dynbci.estimation.result import Fit, restored, storable
@@ -35,8 +35,9 @@ KEPT = 1000  # draws per chain
 LARGEST_R_HAT = 1.01
 LEAST_CHAIN_ESS = 400
 LEAST_ESS = 200  # of the importance sample
-BUDGET = 400  # evaluations per effective draw asked for
+BUDGET = 400  # draws per effective draw asked for
 MAX_FREE = 40
+FEWEST_DRAWS = 10  # for each parameter, that a similar posterior must have to give a proposal
 FAR = 4.0  # prior SDs
 
 
@@ -56,7 +57,7 @@ class Posterior:
         error: Its Monte Carlo error, in nats.
         pareto_k: The shape of the tail of the importance weights. Above 0.7 they are unreliable.
         importance_ess: How many independent draws the importance sample is worth.
-        evaluations: How often the sampler evaluated the likelihood.
+        evaluations: How often the sampler evaluated the likelihood in full. Its other draws were emulated.
         notes: What a reader must know of the model and the priors.
         seed: The seed of the draws.
         resolution: The solver's resolution.
@@ -100,12 +101,11 @@ class Posterior:
 
     @property
     def faults(self) -> list[str]:
-        table = self.table
-        mixed = (table["r_hat"] <= LARGEST_R_HAT) & (table[["ess_bulk", "ess_tail"]].min(axis=1) >= LEAST_CHAIN_ESS)
-        if mixed.all():
+        keys = [key for key, *row in self.table[["r_hat", "ess_bulk", "ess_tail"]].itertuples() if not _has_mixed(*row)]
+        if not keys:
             return self.evidence_faults
         unmixed = (
-            f"The samples are unreliable: {', '.join(table.index[~mixed])} have R-hat above {LARGEST_R_HAT} or fewer "
+            f"The samples are unreliable: {', '.join(keys)} have R-hat above {LARGEST_R_HAT} or fewer "
             f"than {LEAST_CHAIN_ESS} effective draws. Raise ess or budget."
         )
         return [*self.evidence_faults, unmixed]
@@ -203,12 +203,10 @@ def sample_posterior(
         raise InputError("This model has no free parameter, so it has no posterior. Use log_likelihood.")
     rng = np.random.default_rng([seed, 2])
     bar = tqdm(desc="Sampling", unit=" evaluations", leave=False, disable=not progress)
-
     screen = Screen(target, rng, bar.update)
 
     def mixed(draws: Draws) -> bool:
-        found = np.array([_mixing(chains.values) for chains in _labelled(target, _chains(draws)).values()])
-        return bool((found[:, 0] <= LARGEST_R_HAT).all() and (found[:, 1:] >= LEAST_CHAIN_ESS).all())
+        return all(_has_mixed(*_mixing(chains.values)) for chains in _labelled(target, _chains(draws)).values())
 
     with threadpool_limits(1), bar:
         if isinstance(start, Posterior):
@@ -216,12 +214,7 @@ def sample_posterior(
         else:
             modes = target.modes([target.space.coordinates(start.params)], restarts, seed)
             peaks, proposal = [mode.x for mode in modes], target.laplace(modes)
-        enough = mixed if chains else None
-        sample = partial(importance.sample, target, proposal, rng, ess, budget or BUDGET * ess, enough)
-        try:
-            draws, unscreened = sample(screen)[0], 0
-        except Overlooked:
-            draws, unscreened = sample()
+        draws, _ = importance.sample(screen, proposal, rng, ess, budget or BUDGET * ess, mixed if chains else None)
         best = target.maximum([*peaks, target.priors.coordinates(draws.points[draws.log_targets.argmax()])])
     z = _chains(draws)
     return Posterior(
@@ -234,7 +227,7 @@ def sample_posterior(
         error=draws.error,
         pareto_k=draws.pareto_k,
         importance_ess=draws.ess,
-        evaluations=screen.evaluations + unscreened,
+        evaluations=screen.solves,
         notes=(*target.likelihood.warnings(best, start.trials), *_conflicts(target, z)),
         seed=seed,
         resolution=start.resolution,
@@ -272,7 +265,7 @@ def proposal_near(target: Target, draws: list[dict[str, float]], rng: np.random.
     """A first proposal from the draws of a similar posterior."""
     z = target.priors.scores(np.array([target.space.coordinates(draw) for draw in draws]))
     points, copies = np.unique(z, axis=0, return_counts=True)
-    if len(points) < importance.POINTS_PER_DIMENSION * target.size or not points.std(axis=0).all():
+    if len(points) < FEWEST_DRAWS * target.size or not points.std(axis=0).all():
         return target.laplace(target.modes([target.space.coordinates(draws[0])], 4, 0))
     return fit_proposal(points, copies.astype(float), rng)
 
@@ -282,9 +275,8 @@ def _chains(draws: Draws) -> Array:
 
     A heavy draw becomes a long stay, as in a Metropolis chain, so R-hat and the effective sample size expose it.
     """
-    ticks = (np.arange(KEPT) + 0.5) / KEPT
     shares = zip(np.array_split(draws.points, CHAINS), np.array_split(draws.log_weights, CHAINS), strict=True)
-    return np.array([points[np.cumsum(softmax(logs)).searchsorted(ticks)] for points, logs in shares])
+    return np.array([importance.resampled(points, softmax(logs), KEPT) for points, logs in shares])
 
 
 def _mixing(chains: Array) -> tuple[float, float, float]:
@@ -292,6 +284,10 @@ def _mixing(chains: Array) -> tuple[float, float, float]:
     with np.errstate(all="ignore"):
         tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
         return float(array_stats.rhat(chains)), float(array_stats.ess(chains)), float(tail)
+
+
+def _has_mixed(r_hat: float, bulk: float, tail: float) -> bool:
+    return r_hat <= LARGEST_R_HAT and bulk >= LEAST_CHAIN_ESS and tail >= LEAST_CHAIN_ESS
 
 
 def _labelled(target: Target, z: Array) -> xr.Dataset:

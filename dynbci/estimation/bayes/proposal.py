@@ -1,19 +1,22 @@
-"""The proposal of importance sampling: a mixture for separate modes, and a bent distribution for ridges and funnels.
+"""The proposal of importance sampling: a blend of three distributions that cover each other's gaps.
 
 Data fix a few combinations of the parameters and leave the rest to the prior, so posteriors are thin and curved.
-The two parts cover each other's gaps.
+A bent distribution follows such ridges and funnels, and a mixture follows separate modes. A loosened mixture reaches
+the plateaus on which a parameter no longer matters, such as a very wide `sigma_p`.
 """
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import logsumexp
 
 from dynbci.estimation.bayes.mixture import Mixture
 from dynbci.estimation.bayes.priors import Array
 from dynbci.estimation.space import Indices
 
-BENT_SHARE = 0.7
+SHARES = (0.55, 0.2, 0.25)  # of the draws: bent, plain and loosened
+LOOSE = 0.8  # prior SDs
 MOST_POINTS = 6000
 MOST_COMPONENTS = 8
 BEND_ROUNDS = 6  # each adds the clearest products to a bend
@@ -107,6 +110,30 @@ def _straightened(bends: list[Bend], points: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
+class Loosened:
+    """A mixture in which one coordinate of each draw, chosen at random, strays about as far as its prior lets it."""
+
+    mixture: Mixture
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        mixture = self.mixture
+        which = rng.choice(len(mixture.shares), count, p=mixture.shares)
+        noise = np.einsum("nij,nj->ni", mixture.roots[which], rng.standard_normal((count, mixture.size)))
+        noise[np.arange(count), rng.integers(mixture.size, size=count)] += LOOSE * rng.standard_normal(count)
+        return mixture.means[which] + noise
+
+    def log_density(self, points: Array) -> Array:
+        """Each is a normal whose covariance has one larger entry (the Sherman-Morrison formula)."""
+        found, size = [], self.mixture.size
+        for share, mean, root in zip(self.mixture.shares, self.mixture.means, self.mixture.roots, strict=True):
+            precision = np.linalg.inv(root @ root.T)
+            pulls, widening = (points - mean) @ precision, 1 + LOOSE**2 * np.diag(precision)
+            eased = logsumexp((LOOSE**2 * pulls**2 / widening - np.log(widening)) / 2, axis=1)
+            found.append(eased - (pulls * (points - mean)).sum(1) / 2 + np.log(share) - np.log(np.diag(root)).sum())
+        return logsumexp(found, axis=0) - np.log(size) - size / 2 * np.log(2 * np.pi)
+
+
+@dataclass(frozen=True)
 class Blend:
     plain: Mixture
     straight: Mixture
@@ -121,12 +148,14 @@ class Blend:
         for bend in reversed(self.bends):
             mean, log_sd = bend.at(bent)
             bent[:, bend.index] = mean + bent[:, bend.index] * np.exp(log_sd)
-        return np.where(rng.random((count, 1)) < BENT_SHARE, bent, self.plain.draw(count, rng))
+        parts = np.array([bent, self.plain.draw(count, rng), Loosened(self.plain).draw(count, rng)])
+        return parts[rng.choice(len(SHARES), count, p=SHARES), np.arange(count)]
 
     def log_density(self, points: Array) -> Array:
         straight, log_jacobian = _straightened(self.bends, points)
-        bent = np.log(BENT_SHARE) + self.straight.log_density(straight) + log_jacobian
-        return np.logaddexp(bent, np.log1p(-BENT_SHARE) + self.plain.log_density(points))
+        bent = self.straight.log_density(straight) + log_jacobian
+        parts = [bent, self.plain.log_density(points), Loosened(self.plain).log_density(points)]
+        return logsumexp(parts + np.log(SHARES)[:, None], axis=0)
 
 
 def fit_proposal(points: Array, weights: Array, rng: np.random.Generator) -> Blend:

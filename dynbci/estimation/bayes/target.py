@@ -10,11 +10,12 @@ from scipy.special import softmax
 from dynbci.errors import InputError
 from dynbci.estimation.bayes.mixture import Mixture
 from dynbci.estimation.bayes.priors import Array, PriorChoices, Priors
+from dynbci.estimation.kinds import strategy_for
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.search.climb import Optimum, best_of, cell_logs, climb, is_apart, log_slopes
 from dynbci.estimation.space import Vector
+from dynbci.observers.parts import Values
 
-BATCH = 100
 APART = 0.05  # in search coordinates
 NEGLIGIBLE, HOPELESS = 12.0, 60.0  # nats below the best mode
 
@@ -34,28 +35,17 @@ class Target:
     def log_prior(self, z: Array) -> Array:
         return self._log_constant - 0.5 * (z**2).sum(axis=-1)
 
-    def __call__(self, z: Array, counts: Vector | None = None) -> Array:
-        """The log density at each row of `z`. Other `counts` per cell give the posterior of a part of the trials."""
-        counts = self.likelihood.counts if counts is None else counts
-        seen = np.flatnonzero(counts)
-        batches = np.array_split(self.priors.coordinates(z), -(-len(z) // BATCH))
-        logs = np.concatenate([self.log_probabilities(x)[:, seen] @ counts[seen] for x in batches])
-        if np.isnan(logs).any():
-            raise FloatingPointError("The likelihood is NaN for some parameters that the prior allows.")
-        return logs + self.log_prior(z)
-
-    def log_probabilities(self, points: Array) -> Array:
-        """Of every cell, as (point, cell), at `points` in search coordinates."""
-        rows = self.space.free_values(points).tolist()
-        params = [self.space.completed(dict(zip(self.space.free, row, strict=True))) for row in rows]
-        with np.errstate(divide="ignore"):
-            return np.log(self.likelihood.batch(params, self.resolution))
+    def params(self, z: Array) -> list[Values]:
+        """Every parameter's value at each row of `z`."""
+        rows = self.space.free_values(self.priors.coordinates(z)).tolist()
+        return [self.space.completed(dict(zip(self.space.free, row, strict=True))) for row in rows]
 
     def modes(self, given: Iterable[Vector], restarts: int, seed: int) -> list[Optimum]:
         """Local maxima of this density, best first, from the `given` search coordinates and the best other starts."""
+        rough = strategy_for(self.likelihood).rough
 
         def climbed(x: Vector, steps: int) -> Optimum:
-            return climb(self.likelihood, x, self.likelihood.coarse, self._normal_scores, steps=steps, tolerance=0.03)
+            return climb(self.likelihood, x, rough, self._normal_scores, steps=steps, tolerance=0.03)
 
         starts = [self.priors.coordinates(np.clip(self.priors.scores(x), -2.5, 2.5)) for x in given]
         if restarts:
