@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.detail import details
-from dynbci.engines.gaussians import Band, band, weights_on
+from dynbci.engines.detail import details, hints_for
+from dynbci.engines.gaussians import Band, band
 from dynbci.engines.stimuli import Stream
 from dynbci.observers.belief import Cue
 from dynbci.observers.grid import Array
@@ -25,148 +25,168 @@ PER_STEP = 0.75  # the spacing in SDs of one sample's step, which resolves the s
 FEWEST_NODES = 56  # early samples have the roughest boundaries, and small lattices cost next to nothing
 MOST_NODES = 128  # past this, spacing widens toward PER_SPREAD
 BLOCK_GAP = 1e5
+#: The columns of an axis's table. `SPREAD` is the mean's SD; `PULL` and `STEP` are the slope and the SD of the earlier
+#: mean given this one.
+PRECISION, SPREAD, PULL, STEP, SPACING, EARLIER_SPACING, SIZE = range(7)
 
 
 class Nodes(NamedTuple):
-    """An axis at a run of samples. `weights` (sample, location, node) integrates over the mean given the stimulus."""
+    """An axis at a run of samples. `weights` (sample, location, node) integrates over the mean given the stimulus.
+
+    An address counts nodes, from the middle or from a block's own location. `moves` are `Axis.table`'s rows for these
+    samples.
+    """
 
     cue: Cue
     weights: Array
+    addresses: Array
+    moves: Array
 
     def during(self, samples: slice) -> "Nodes":
-        return Nodes(Cue(self.cue.means[samples], self.cue.precision[samples]), self.weights[samples])
+        cue = Cue(self.cue.means[samples], self.cue.precision[samples])
+        return Nodes(cue, self.weights[samples], self.addresses[samples], self.moves[samples])
 
 
-class Axis:
+class Axis(NamedTuple):
     """The nodes for ascending `locations`, in sensed coordinates. A cue that has brought nothing yet has one node.
 
-    `table` holds the rows that `_moments` and `_spacings` give, as bytes, so that axes can be remembered.
+    `table` has a row for each sample, and `of_condition` says which location each condition has.
     """
 
-    def __init__(self, locations: tuple[float, ...], blocked: bool, table: bytes) -> None:
-        self._locations, self._blocked = np.array(locations), blocked
-        self._precisions, self._spreads, *_, self._spacings, _ = rows = np.frombuffer(table).reshape(6, -1)
-        self._moves, self.sizes = rows[2:5].T.tolist(), list(map(int, rows[5].tolist()))
-        self._addresses: dict[tuple[int, int], Array] = {}
-        self._nodes: dict[tuple[int, int, int], Nodes] = {}
-        self._back: dict[tuple[int, int, int], Band] = {}
+    locations: Array
+    of_condition: Array
+    table: Array
+    blocked: bool
+
+    @property
+    def sizes(self) -> list[int]:
+        return [int(size) for size in self.table[:, SIZE].tolist()]
 
     def nodes(self, samples: slice, size: int) -> Nodes:
         """`size` nodes at each of `samples`: those that a sample needs, then spare ones."""
-        if (key := (samples.start, samples.stop, size)) not in self._nodes:
-            spacings, spreads = self._spacings[samples], self._spreads[samples]
-            if size == 1:
-                means, weights = (
-                    np.zeros((len(spreads), 1)),
-                    np.ones((len(spreads), len(self._locations), 1), np.float32),
-                )
-            else:
-                addresses, means, homes = _place(self._locations, spreads, spacings, self._blocked, size)
-                self._addresses |= {(sample, size): at for sample, at in enumerate(addresses, samples.start)}
-                weights = weights_on(addresses, homes, spreads / spacings)
-            self._nodes[key] = Nodes(Cue(means, self._precisions[samples, None].copy()), weights)
-        return self._nodes[key]
-
-    def back(self, sample: int, size: int, size_before: int) -> Band:
-        """For each node, the distribution of the mean one sample earlier."""
-        if (key := (sample, size, size_before)) not in self._back:
-            (pull, step, spacing), unit = self._moves[sample], self._moves[sample - 1][2]
-            if step:
-                now, before = self._addresses[sample, size], self._addresses[sample - 1, size_before]
-                blocks = BLOCK_GAP * np.rint(now / BLOCK_GAP) if self._blocked else None
-                scale = pull * spacing / unit
-                found = band(before, scale * now if blocks is None else blocks + scale * (now - blocks), step / unit)
-            else:  # Each node comes from itself, or from the one node of a cue that was absent.
-                found = np.minimum(np.arange(size), size_before - 1), np.ones((size, 1), np.float32)
-            self._back[key] = found
-        return self._back[key]
+        addresses, means, precisions, weights = _place(self.locations, moves := self.table[samples], self.blocked, size)
+        return Nodes(Cue(means, precisions), weights, addresses, moves)
 
 
-_recent_axis = lru_cache(maxsize=32)(Axis)
+def axes_for(process: Process, streams: list[Stream], resolution: float) -> tuple[Axis, Axis]:
+    """The axis of the reported cue and that of the other."""
+    rows, columns = _distinct(streams[0].places.tobytes()), _distinct(streams[-1].places.tobytes())
+    brings, blocked, rule = np.array([stream.brings for stream in streams]), process.leak > 0, process.rule
+    hints = hints_for(process, min(rows[0][0], columns[0][0]), max(rows[0][-1], columns[0][-1]))
+    tables = _lay_out(rows[0], columns[0], brings, process.leak, bool(rule and rule.largest), resolution, *hints)
+    if len(streams) == 1:
+        columns = _distinct(bytes(streams[0].places.nbytes))
+    return Axis(*rows, tables[0], blocked), Axis(*columns, tables[1], blocked)
 
 
-def axes_for(process: Process, streams: list[Stream], resolution: float) -> list[tuple[Axis, Array]]:
-    """The axis of the reported cue and that of the other, and which of its locations each condition has."""
-    locations = [tuple(sorted(set(stream.places.tolist()))) for stream in streams]
-    brings, blocked = np.array([stream.brings for stream in streams]), process.leak > 0
-    tables, wanted = _moments(brings, process.leak, bool(process.rule and process.rule.largest))
-    found = []
-    for index, factors in enumerate(details(process, locations, tables[:, 0].copy())):
-        places = np.array(locations[index])
-        _spacings(tables[index], places, brings[index], wanted[index], resolution * factors, blocked)
-        # Both reports have the same axes, and so have most steps of a search. Large ones are not worth keeping.
-        axis = (_recent_axis if len(places) <= 32 else Axis)(locations[index], blocked, tables[index].tobytes())
-        found.append((axis, places.searchsorted(streams[index].places)))
-    return found if len(found) == 2 else [*found, (_absent_axis(process.samples), np.zeros_like(found[0][1]))]
-
-
-@lru_cache(maxsize=8)
-def _absent_axis(samples: int) -> Axis:
-    return Axis((0.0,), False, np.repeat([0.0, 0.0, 1.0, 0.0, 0.0, 1.0], samples).tobytes())
+@lru_cache(maxsize=16)
+def _distinct(places: bytes) -> tuple[Array, Array]:
+    return np.unique(np.frombuffer(places), return_inverse=True)
 
 
 @kernel
-def _moments(brings: Array, leak: float, by_button: bool) -> tuple[Array, Array]:
-    """For each cue and sample: the precision, the mean's SD, and the slope and SD of the earlier mean given this one.
+def _lay_out(
+    rows: Array,
+    columns: Array,
+    brings: Array,
+    leak: float,
+    by_button: bool,
+    resolution: float,
+    span: float,
+    cell: float,
+    farthest: float,
+    prior_sd: float,
+    detail: float,
+    compares: bool,
+) -> Array:
+    """The tables of both axes."""
+    tables, cues = np.zeros((2, brings.shape[1], SIZE + 1)), len(brings)
+    tables[:, :, SIZE] = 1
+    wanted = _moments(tables[:cues], brings, leak, by_button)
+    factors = details(tables[:cues, :, PRECISION], span, cell, farthest, prior_sd, detail, compares, by_button)
+    for cue in range(cues):
+        _spacings(tables[cue], columns if cue else rows, brings[cue], wanted[cue], resolution, factors[cue], leak > 0)
+    return tables
 
-    Also the spacing that each sample wants. Rules mostly see a cue through the disparity, which is as uncertain as the
-    noisier mean and moves by the larger step. One that stops `by_button` also sees each cue's own step.
+
+@kernel
+def back(now: Array, before: Array, move: Array, blocked: bool) -> Band:
+    """For each node at the addresses `now`, the distribution of the mean one sample earlier, on those `before`."""
+    if not move[STEP]:  # Each node comes from itself, or from the one node of a cue that was absent.
+        starts = np.empty(len(now), np.int64)
+        for node in range(len(now)):
+            starts[node] = min(node, len(before) - 1)
+        return starts, np.ones((len(now), 1), np.float32)
+    centres, scale = np.empty(len(now)), move[PULL] * move[SPACING] / move[EARLIER_SPACING]
+    for node in range(len(now)):
+        block = BLOCK_GAP * np.rint(now[node] / BLOCK_GAP) if blocked else 0.0
+        centres[node] = block + scale * (now[node] - block)
+    return band(before, centres, move[STEP] / move[EARLIER_SPACING])
+
+
+@kernel
+def _moments(tables: Array, brings: Array, leak: float, by_button: bool) -> Array:
+    """Fill the columns of each cue's table up to `STEP`. Return the spacing that each cue and sample wants.
+
+    Rules mostly see a cue through the disparity, which is as uncertain as the noisier mean and moves by the larger
+    step. One that stops `by_button` also sees each cue's own step.
     """
     cues, samples = brings.shape
-    tables, strides = np.zeros((cues, 6, samples)), np.zeros((cues, samples))
+    strides = np.zeros((cues, samples))
     for cue in range(cues):
-        precisions, spreads, pulls, steps = tables[cue, 0], tables[cue, 1], tables[cue, 2], tables[cue, 3]
         precision, variance = 0.0, 0.0
         for sample, brought in enumerate(brings[cue]):
-            precision, pulls[sample] = (1 - leak) * precision + brought, 1.0
+            precision, row = (1 - leak) * precision + brought, tables[cue, sample]
             if brought:
                 share, earlier = brought / precision, variance
                 variance = (1 - share) ** 2 * earlier + share / precision
-                pulls[sample] = (1 - share) * earlier / variance  # 1 without a leak
-                steps[sample] = math.sqrt(share / precision * earlier / variance)
-            precisions[sample], spreads[sample] = precision, math.sqrt(variance)
+                row[PULL] = (1 - share) * earlier / variance  # 1 without a leak
+                row[STEP] = math.sqrt(share / precision * earlier / variance)
+            row[PRECISION], row[SPREAD] = precision, math.sqrt(variance)
             if brought and samples > 1:
                 following = brings[cue, min(sample + 1, samples - 1)] or brought
                 kept = ((1 - leak) * precision) ** 2 * variance
                 strides[cue, sample] = math.sqrt(variance * following / (kept + following))
     wanted = np.empty((cues, samples))
     for cue, sample in np.ndindex(cues, samples):
-        spacing = PER_DISPARITY * max(tables[0, 1, sample], tables[-1, 1, sample])
+        spacing = PER_DISPARITY * max(tables[0, sample, SPREAD], tables[-1, sample, SPREAD])
         spacing = min(spacing, PER_STEP * max(strides[0, sample], strides[-1, sample]) or np.inf)
         if by_button and strides[cue, sample]:
             # The other cue needs fewer nodes, the less it sways the answer.
-            sway = math.sqrt(1 + cue * tables[0, 0, sample] / tables[cue, 0, sample])
+            sway = math.sqrt(1 + cue * tables[0, sample, PRECISION] / tables[cue, sample, PRECISION])
             spacing = min(spacing, PER_STEP * strides[cue, sample] * sway)
         wanted[cue, sample] = spacing
-    return tables, wanted
+    return wanted
 
 
 @kernel
-def _spacings(table: Array, locations: Array, brings: Array, wanted: Array, resolutions: Array, blocked: bool) -> None:
-    """Fill the last two rows of a cue's `table`: the spacing and the number of its nodes.
+def _spacings(
+    table: Array, locations: Array, brings: Array, wanted: Array, resolution: float, factors: Array, blocked: bool
+) -> None:
+    """Fill the rest of a cue's `table`: the spacing and the number of its nodes.
 
     While a mean does not move, who is still running is carried node by node. So the nodes stay, and serve all the
     samples until it moves again.
     """
-    table[5], until = 1, len(brings)
+    until = len(brings)
     for sample in range(len(brings) - 1, -1, -1):
         if not brings[sample]:
             continue
-        spread, spacing = table[1, sample], np.inf
+        spread, spacing = table[sample, SPREAD], np.inf
         covered = 2 * REACH * spread * len(locations)
         if not blocked:
             covered = min(covered, locations[-1] - locations[0] + 2 * REACH * spread)
         for served in range(sample, until):
             usual = min(max(wanted[served], covered / MOST_NODES), covered / FEWEST_NODES, PER_SPREAD * spread)
-            spacing = min(spacing, usual / resolutions[served])
-        table[4, sample:until] = spacing
-        table[5, sample:until] = cover(_homes(locations, spacing, blocked), REACH * spread / spacing, np.empty(0))
+            spacing = min(spacing, usual / (resolution * factors[served]))
+        table[sample:until, SPACING] = table[sample + 1 : until + 1, EARLIER_SPACING] = spacing
+        table[sample:until, SIZE] = cover(_homes(locations, spacing, blocked), REACH * spread / spacing, np.empty(0))
         until = sample
 
 
 @kernel
 def _homes(locations: Array, spacing: float, blocked: bool) -> Array:
-    """The addresses of the locations. An address counts nodes, from the middle or from a block's own location."""
+    """The addresses of the locations."""
     if blocked:
         return BLOCK_GAP * np.arange(len(locations))
     return (locations - (locations[0] + locations[-1]) / 2) / spacing
@@ -188,16 +208,22 @@ def cover(homes: Array, reach: float, out: Array) -> int:
 
 
 @kernel
-def _place(locations: Array, spreads: Array, spacings: Array, blocked: bool, size: int) -> tuple[Array, Array, Array]:
-    """The addresses and the means of the nodes, and the addresses of the locations."""
-    addresses, means = np.empty((len(spreads), size)), np.empty((len(spreads), size))
-    homes = np.empty((len(spreads), len(locations)))
-    for sample, spacing in enumerate(spacings):
-        at = _homes(locations, spacing, blocked)
-        cover(at, REACH * spreads[sample] / spacing, addresses[sample])
+def _place(locations: Array, table: Array, blocked: bool, size: int) -> tuple[Array, Array, Array, Array]:
+    """For the samples of `table`: the nodes' addresses and means, the precision, and the weights of the locations."""
+    addresses, means = np.zeros((len(table), size)), np.zeros((len(table), size))
+    precisions, weights = np.empty((len(table), 1)), np.zeros((len(table), len(locations), size), np.float32)
+    for sample in range(len(table)):
+        precisions[sample, 0], spacing = table[sample, PRECISION], table[sample, SPACING]
+        if size == 1:
+            weights[sample] = 1
+            continue
+        at, spread = _homes(locations, spacing, blocked), table[sample, SPREAD] / spacing
+        cover(at, REACH * spread, addresses[sample])
         for node in range(size):
             home = round(addresses[sample, node] / BLOCK_GAP) if blocked else 0
             means[sample, node] = locations[home] + spacing * (addresses[sample, node] - at[home])
-        for home in range(len(at)):
-            homes[sample, home] = at[home]
-    return addresses, means, homes
+        starts, taps = band(addresses[sample], at, spread)
+        for home, start in enumerate(starts):
+            for tap in range(taps.shape[1]):
+                weights[sample, home, start + tap] = taps[home, tap]
+    return addresses, means, precisions, weights

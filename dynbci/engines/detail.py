@@ -21,20 +21,12 @@ PAUSED = 2.5  # the factor for a reported cue that brings nothing while the othe
 CONFLICT = 6.0  # SDs between a stimulus and the prior, from which the causal structure changes abruptly
 
 
-def details(process: Process, locations: list[tuple[float, ...]], precisions: Array) -> Array:
-    """The factor on the resolution, as (cue, sample).
-
-    Each cue has its ascending `locations` and its row of `precisions` after each sample. The reported one is first.
-    """
-    world, rule = process.world, process.rule
-    low, high = min(places[0] for places in locations), max(places[-1] for places in locations)
-    span, cell = world.space.grid.high - world.space.grid.low, _widest_cell(world, low, high)
-    prior_mean, prior_sd = world.prior_moments
+def hints_for(process: Process, low: float, high: float) -> tuple[float, float, float, float, float, bool]:
+    """What `details` needs to know of a process whose stimuli lie from `low` to `high`."""
+    world, rule, grid = process.world, process.rule, process.world.space.grid
+    (prior_mean, prior_sd), cell = world.prior_moments, _widest_cell(world, low, high)
     detail, compares = (rule.detail, rule.compares) if rule else (1.0, False)
-    factors = _factors(precisions, span, cell, max(high - prior_mean, prior_mean - low), prior_sd, detail, compares)
-    if rule and rule.largest and len(precisions) > 1:
-        _refine_pauses(factors[0], precisions)
-    return factors
+    return grid.high - grid.low, cell, max(high - prior_mean, prior_mean - low), prior_sd, detail, compares
 
 
 @kernel
@@ -43,9 +35,17 @@ def _up_to(most: float, factor: float) -> float:
 
 
 @kernel
-def _factors(
-    precisions: Array, span: float, cell: float, farthest: float, prior_sd: float, detail: float, compares: bool
+def details(
+    precisions: Array,
+    span: float,
+    cell: float,
+    farthest: float,
+    prior_sd: float,
+    detail: float,
+    compares: bool,
+    by_button: bool,
 ) -> Array:
+    """The factor on the resolution, from the `precisions` after each sample. Both are (cue, sample)."""
     out, later = np.ones(precisions.shape), False
     for sample in range(precisions.shape[1]):
         first, last = precisions[0, sample], precisions[-1, sample]
@@ -68,6 +68,8 @@ def _factors(
         if not alone:
             out[1, sample] = max(least, dominant, _up_to(2.0, cell / other))
         later = True
+    if by_button and len(precisions) > 1:
+        _refine_pauses(out[0], precisions)
     return out
 
 
@@ -76,7 +78,8 @@ def _refine_pauses(factors: Array, precisions: Array) -> None:
     """While the reported mean hardly moves and the other does, a rule that stops by button keeps its boundaries."""
     for sample in range(1, len(factors)):
         if precisions[0, sample - 1] and precisions[1, sample] > precisions[1, sample - 1]:
-            own, other = 1 - precisions[:, sample - 1] / precisions[:, sample]
+            own = 1 - precisions[0, sample - 1] / precisions[0, sample]
+            other = 1 - precisions[1, sample - 1] / precisions[1, sample]
             factors[sample] *= _up_to(PAUSED, math.sqrt(other / max(own, 1e-12)))
 
 

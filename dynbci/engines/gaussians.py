@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from dynbci.compiled import finite_kernel, kernel
+from dynbci.lanes import LANES, load, repeated, store
 from dynbci.observers.grid import Array
 
 NARROWEST = 0.8  # the SD, in spacings, below which the nodes miss part of a Gaussian
@@ -138,44 +139,17 @@ def paired_product(row_starts: Array, rows: Array, column_starts: Array, columns
     return out
 
 
-@kernel
-def weights_on(nodes: Array, centres: Array, sds: Array) -> Array:
-    """`band` for each of several samples, as dense matrices (sample, centre, node)."""
-    matrices = np.zeros((*centres.shape, nodes.shape[1]), np.float32)
-    for sample in range(len(sds)):
-        starts, weights = band(nodes[sample], centres[sample], sds[sample])
-        for row, start in enumerate(starts):
-            for tap in range(weights.shape[1]):
-                matrices[sample, row, start + tap] = weights[row, tap]
-    return matrices
-
-
 @finite_kernel
 def _on_rows(starts: Array, weights: Array, field: Array) -> Array:
-    """Each row's band, applied to the rows of `field`. Unsigned indices spare Numba's checks for negative ones."""
-    taps, width, one = np.uint64(weights.shape[1]), np.uint64(field.shape[1]), np.uint64(1)
-    out, flat = np.zeros((len(starts), field.shape[1]), field.dtype), field.ravel()
-    for row in range(len(starts)):
-        at, tap = np.uint64(starts[row]) * width, np.uint64(0)
-        if width == one:
-            total = field.dtype.type(0)
-            for each in range(taps):
-                total += weights[row, each] * flat[at + each]
-            out[row, 0] = total
-            continue
-        while tap + np.uint64(4) <= taps:  # Four rows at a time make fewer passes over the result.
-            a, b, c, d = weights[row, tap], weights[row, tap + one], weights[row, tap + 2], weights[row, tap + 3]
-            second, third, fourth = at + width, at + width + width, at + width + width + width
-            for column in range(width):
-                out[row, column] += (a * flat[at + column] + b * flat[second + column]) + (
-                    c * flat[third + column] + d * flat[fourth + column]
-                )
-            at, tap = fourth + width, tap + np.uint64(4)
-        for each in range(tap, taps):
-            weight = weights[row, each]
-            for column in range(width):
-                out[row, column] += weight * flat[at + column]
-            at += width
+    """Each row's band, applied to the rows of `field`."""
+    taps, width, zero = weights.shape[1], field.shape[1], field.dtype.type(0)
+    out = np.empty((len(starts), width), field.dtype)
+    for row, start in enumerate(starts):
+        for column in range(0, width, LANES):
+            total = repeated(zero)
+            for tap in range(taps):
+                total = total + weights[row, tap] * load(field, (start + tap) * width + column, field.size)
+            store(out, row * width + column, (row + 1) * width, total)
     return out
 
 

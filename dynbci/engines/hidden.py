@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynbci.data.task import Task
+from dynbci.engines.axis import Nodes
 from dynbci.engines.lattice_belief import LatticeBelief
 from dynbci.engines.outcomes import Queries, button_planes, scale_planes, scale_resolution
 from dynbci.engines.solver import Lattice, Stop, stops
@@ -42,18 +43,13 @@ def moments(
     process: Process, stimuli: Stimuli, task: Task, resolution: float, queries: Queries | None, course: bool
 ) -> Iterator[Moments]:
     """The `Moments` of each sample at which some trials stop. `queries` are for a continuous scale."""
-    trackers: list[Remembering] = []
-
-    def remembering(*arguments: Any) -> Survival:
-        trackers.append(Remembering(*arguments))
-        return trackers[0]
-
+    remembering = Remembering(process) if course else None
     resolution = resolution if queries is None else scale_resolution(process, task, resolution)
-    for run in stops(process, stimuli, resolution, remembering if course else Survival):
+    for run in stops(process, stimuli, resolution, remembering):
         for index, sample in enumerate(range(run.samples.start, run.samples.stop)):
             at, now = slice(index, index + 1), slice(sample, sample + 1)
             stop = Stop(now, run.lattice.during(at), run.belief.during(at), run.mass[at], run.share[at], run.edges[at])
-            earlier = trackers[0].memories[sample] if course else []
+            earlier = remembering.memories[sample] if remembering else []
             yield (
                 _of_buttons(process, stop, task, earlier)
                 if queries is None
@@ -126,16 +122,17 @@ def _draws(process: Process, belief: Belief) -> Array:
 class Remembering(Survival):
     """`memories[sample]` has the mean of each earlier sample's `QUANTITIES`, among those who stop at each node."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
         self.memories: dict[int, list[Array]] = {}
         # Each carries its field as a share from 1 to 2, which neither vanishes nor changes sign.
         self._carried: list[tuple[Survival, float, float]] = []
 
-    def advance(self, samples: slice, belief: LatticeBelief) -> tuple[Array, list[Array]]:
+    def advance(self, samples: slice, rows: Nodes, columns: Nodes, belief: LatticeBelief) -> tuple[Array, list[Array]]:
         self.memories, fields, edges = {}, [], []
         for index, sample in enumerate(range(samples.start, samples.stop)):
-            step = slice(sample, sample + 1), belief.during(slice(index, index + 1))
+            at = slice(index, index + 1)
+            step = slice(sample, sample + 1), rows.during(at), columns.during(at), belief.during(at)
             masses, edge = super().advance(*step)
             fields.append(masses)
             edges += edge
@@ -149,12 +146,12 @@ class Remembering(Survival):
                 for own, low, span in self._carried
             ]
             if sample < self.process.last:
-                self._carried += [self._tagged(field[0]) for field in quantities(self.process, step[1])]
+                self._carried += [self._tagged(field[0]) for field in quantities(self.process, step[-1])]
         return np.concatenate(fields, axis=1), edges
 
     def _tagged(self, field: Array) -> tuple[Survival, float, float]:
         low, span = float(field.min()), float(np.ptp(field))
-        share, own = 1 + (field - low) / np.float32(span or 1), Survival(self.process, self.rows, self.columns)
-        own.running, own.before, own.origin = self.running * share, self.before, self.origin
+        share, own = 1 + (field - low) / np.float32(span or 1), Survival(self.process)
+        own.running, own.before, own.addresses = self.running * share, self.before, self.addresses
         own.frozen = self.frozen and (self.frozen[0] * share, self.frozen[1])
         return own, low, span

@@ -11,14 +11,18 @@ import numpy as np
 
 from dynbci.compiled import finite_kernel
 from dynbci.engines import hulls
+from dynbci.engines.products import BLOCK, cells_near, over_cells
+from dynbci.lanes import LANES, load, repeated, store
 from dynbci.observers.belief import LOG_FLOOR, Belief, Cue, CuePosterior, PairedBelief, dtype_for
 from dynbci.observers.belief_kernels import fill_logs, highest_logs
-from dynbci.observers.grid import Array, World
+from dynbci.observers.grid import IMPOSSIBLE, Array, World
 from dynbci.observers.lazy import lazy
-from dynbci.observers.location_priors import IMPOSSIBLE
 
 HEADROOM = 25.0  # nats by which the floor of a, times the highest b, stays below the sum
 FUSED_POINTS = 512
+#: Nats below the sum of a b, from which a term is left out.
+NEGLIGIBLE = {np.float32: 18.0, np.float64: 36.0}
+_PER_SAMPLE = ("_a", "_log_a", "_b", "_log_b", "_total", "_reported", "_other", "_hulls", "_row_cells", "_column_cells")
 
 
 def belief_on_lattice(world: World, reported: Cue, other: Cue | None) -> "LatticeBelief":
@@ -27,16 +31,39 @@ def belief_on_lattice(world: World, reported: Cue, other: Cue | None) -> "Lattic
     least = dtype_for(world, reported.precision.max())
     if other is None or world.p_common == 0:
         return LatticeBelief(world, reported, other, np.ones(table, least), np.zeros(table[::2]))
-    shifts = CuePosterior(world, other, least).log_evidence - _log_odds(world, reported, other)
-    ruled_out = IMPOSSIBLE * (world.log_prior <= IMPOSSIBLE)
-    for dtype in (least, np.float64):
-        logs = np.empty(table, dtype)
-        fill_logs(logs, world.sensed, ruled_out, *other, shifts, -30.0)
-        if logs.max() < -LOG_FLOOR[dtype] - HEADROOM:
-            b = np.exp(logs, out=logs)
-            b += 1
-            return LatticeBelief(world, reported, other, b, shifts)
+    odds, logs = _log_odds(world, reported, other), np.empty(table, least)
+    highest = highest_logs(logs, world.sensed, world.log_prior, *other)
+    top, dtypes = max(odds, 0) - highest.min(), (least, np.float64)
+    if dtype := next((dtype for dtype in dtypes if top < -LOG_FLOOR[dtype] - HEADROOM), None):
+        b = logs if dtype == least else np.empty(table, dtype)
+        fill_logs(b, world.sensed, world.log_support, *other, highest - max(odds, 0), -30.0)
+        shifts = highest - max(odds, 0) + _mix(np.exp(b, out=b), world.prior, math.exp(odds))
+        return LatticeBelief(world, reported, other, b, shifts)
+    shifts, logs = CuePosterior(world, other, least).log_evidence - odds, np.empty(table)
+    fill_logs(logs, world.sensed, world.log_support, *other, shifts, -30.0)
     return LogLatticeBelief(world, reported, other, np.logaddexp(logs, 0), shifts)
+
+
+@finite_kernel
+def _mix(likelihoods: Array, prior: Array, odds: float) -> Array:
+    """Turn `likelihoods` (sample, cell, state) into b. Return the log of what each state's were divided by."""
+    real, (samples, cells, width) = likelihoods.dtype.type, likelihoods.shape
+    divisors, factors = np.empty((samples, width)), np.empty(width, likelihoods.dtype)
+    for sample in range(samples):
+        table = likelihoods[sample]
+        for state in range(0, width, LANES):
+            total = repeated(real(0))
+            for cell in range(cells):
+                total = total + prior[cell] * load(table, cell * width + state, table.size)
+            store(factors, state, width, total)
+        for state in range(width):
+            divisors[sample, state] = factors[state] / odds
+            factors[state] = odds / factors[state]
+        for cell in range(cells):
+            for state in range(0, width, LANES):
+                at, end = cell * width + state, (cell + 1) * width
+                store(table, at, end, load(table, at, end) * load(factors, state, width) + real(1))
+    return np.log(divisors)
 
 
 def _log_odds(world: World, reported: Cue, other: Cue) -> float:
@@ -59,6 +86,12 @@ class LatticeBelief(Belief):
         alone = CuePosterior(world, reported, b.dtype.type, keep_logs=True)
         self._a, self._log_a = alone.weights, alone.log_weights
         self._scales = alone.highest, shifts
+        # Elsewhere b is 1, or a is too small to count beside the highest b.
+        nats = NEGLIGIBLE[b.dtype.type]
+        self._row_cells = cells_near(world.sensed, *reported, nats - min(shifts.min(), 0) - alone.highest, BLOCK)
+        self._column_cells = np.zeros((len(b), -(-b.shape[2] // LANES), 2), np.int64)
+        if other is not None and world.p_common:
+            self._column_cells = cells_near(world.sensed, *other, nats - shifts, LANES)
 
     @property
     def cues(self) -> tuple[Cue, Cue | None]:
@@ -74,7 +107,7 @@ class LatticeBelief(Belief):
         if samples.stop - samples.start == self.shape[0]:
             return self
         part = object.__new__(type(self))
-        for name in ("_a", "_log_a", "_b", "_log_b", "_total", "_reported", "_other", "_hulls"):
+        for name in _PER_SAMPLE:
             if name in vars(self):
                 value = vars(self)[name]
                 vars(part)[name] = value[samples] if isinstance(value, np.ndarray) else value and _cut(value, samples)
@@ -85,9 +118,13 @@ class LatticeBelief(Belief):
         """The belief about the other modality's location. Its rows and columns are transposed."""
         return self if self._other is None else belief_on_lattice(self.world, self._other, self._reported)
 
+    def _with_b(self, weighted: Array) -> Array:
+        """The sum over cells of b times `weighted`, which is a times some values of the cells."""
+        return over_cells(weighted, self._b, 1.0, self._row_cells, self._column_cells)
+
     @lazy
     def _total(self) -> Array:
-        return self._a.mT @ self._b
+        return self._with_b(self._a)
 
     @lazy
     def _log_total(self) -> Array:
@@ -129,7 +166,9 @@ class LatticeBelief(Belief):
         return np.broadcast_to((self.locations @ self._a / self._a.sum(1))[..., None], self.shape)
 
     def expect(self, values: Array) -> Array:
-        return (np.asarray(values, self._b.dtype)[..., None, :, None] * self._a).mT @ self._b / self._total
+        each = np.asarray(values, self._b.dtype).reshape(-1, len(self.locations), 1)
+        sums = np.array([self._with_b(own * self._a) for own in each])
+        return sums.reshape(*np.shape(values)[:-1], *self.shape) / self._total
 
     @property
     def _button_masses(self) -> Array:
@@ -145,8 +184,10 @@ class LatticeBelief(Belief):
 
     @property
     def _cell_entropy(self) -> Array:
-        a, b = self._a, self._b
-        return self._log_total - ((a * self._log_a).mT @ b + a.mT @ (b * self._log_b)) / self._total
+        sums = self._with_b(self._a * self._log_a)
+        sums += over_cells(self._a, self._b * self._log_b, 0.0, self._row_cells, self._column_cells)
+        sums /= self._total
+        return np.subtract(self._log_total, sums, out=sums)
 
     @lazy
     def _top(self) -> tuple[Array, Array]:

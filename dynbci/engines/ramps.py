@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from dynbci.compiled import finite_kernel
+from dynbci.lanes import LANES, load, repeated, store, summed
 from dynbci.observers.grid import Array
 
 real = np.float32
@@ -53,7 +54,8 @@ def _noisy(u: np.float32, noise_share: np.float32) -> np.float32:
     u = min(max(u, real(-1)), real(1))
     s, sharp = u * u, _sharp(u)
     series = G[0] + s * (G[1] + s * (G[2] + s * (G[3] + s * (G[4] + s * (G[5] + s * (G[6] + s * G[7]))))))
-    return sharp + noise_share * (real(0.5) + u * series - sharp) if s < real(1) else sharp
+    # The Gaussian's tails end with the ramp.
+    return sharp + min(noise_share, real(1e3) * (real(1) - s)) * (real(0.5) + u * series - sharp)
 
 
 @finite_kernel
@@ -369,17 +371,23 @@ def widening(margins: Array) -> Array:
 
 
 @finite_kernel
-def _extremes(before: Array, inverse: Array, row_starts: Array, taps: int) -> tuple[Array, Array]:
-    """Where the ramps of each row's stencil begin and end, as (earlier column, row)."""
-    begins, ends = before - real(1) / inverse, before + real(1) / inverse
-    lowest, highest = begins[row_starts], ends[row_starts]
+def _stencil_tops(field: Array, row_starts: Array, down: int, across: int) -> Array:
+    """The highest of `field` in each block of `down` x `across` nodes, as (row, first column)."""
+    width = field.shape[1]
+    tops = np.empty((len(row_starts), width), real)
     for row, start in enumerate(row_starts):
-        low, high = lowest[row], highest[row]
-        for tap in range(1, taps):
-            begin, end = begins[start + tap], ends[start + tap]
-            for column in range(len(low)):
-                low[column], high[column] = min(low[column], begin[column]), max(high[column], end[column])
-    return lowest.T.copy(), highest.T.copy()
+        for column in range(0, width, LANES):
+            top = load(field, start * width + column, field.size)
+            for tap in range(1, down):
+                top = max(top, load(field, (start + tap) * width + column, field.size))
+            store(tops, row * width + column, tops.size, top)
+    covered = 1
+    while covered < across:
+        step = min(covered, across - covered)
+        for at in range(0, tops.size, LANES):
+            store(tops, at, tops.size, max(load(tops, at, tops.size), load(tops, at + step, tops.size)))
+        covered += step
+    return tops
 
 
 @finite_kernel
@@ -398,56 +406,50 @@ def risen(
 
     A node's stencil is the block of earlier nodes that it can have come from, weighted by a band on each axis. Most
     stencils lie wholly on one side of the boundary. For the others, the earlier nodes are copied column by column so
-    that each stencil is one run in memory, and its sum vectorises.
+    that each stencil is one run in memory.
     """
-    down, across = row_weights.shape[1], column_weights.shape[1]
-    run = 32 * math.ceil(down * across / 32)
-    stencils = np.zeros((len(now), run), real)
-    for row in range(len(now)):
+    (height, width), down, across = now.shape, row_weights.shape[1], column_weights.shape[1]
+    run, least = LANES * math.ceil(down * across / LANES), real(NOISE_SUPPORT * noise)
+    stencils = np.zeros((height, run), real)
+    for row in range(height):
         for tap in range(down):
-            stencils[row, tap * across : (tap + 1) * across] = row_weights[row, tap]
-    inverse = _inverse_reach(before, noise, False).reshape(before.shape)
+            for at in range(row * run + tap * across, row * run + (tap + 1) * across, LANES):
+                store(stencils, at, row * run + down * across, repeated(row_weights[row, tap]))
+    inverse, ends = _inverse_reach(before, noise, False), np.empty((2, *before.shape), real)
+    flat, negated_begins, upper_ends = before.ravel(), ends[0].ravel(), ends[1].ravel()
+    for node in range(len(flat)):
+        reach = real(1) / inverse[node]
+        negated_begins[node], upper_ends[node] = reach - flat[node], reach + flat[node]
+    below, over = _stencil_tops(ends[0], row_starts, down, across), _stencil_tops(ends[1], row_starts, down, across)
     # Where the earlier statistic is flat, its ramps alone would leave a hard boundary between the present nodes.
-    own = slopes(now, False) * real(OWN_SLOPE * SUPPORT) + real(1e-20)
-    packed = np.zeros((3, before.shape[0] * across + run), real)
+    own, out, straddled = slopes(now, False), np.empty_like(now), np.empty(height, np.int64)
+    packed = np.zeros((3, len(before) * across + run + LANES), real)
     values, inverses, masses = packed[0], packed[1], packed[2]
-    out, least = np.zeros_like(now), real(NOISE_SUPPORT * noise)
-    lowest, highest = _extremes(before, inverse, row_starts, down)
-    straddled = np.empty(len(now), np.uint64)
-    for column in range(now.shape[1]):
-        start, count = np.uint64(column_starts[column]), 0
-        low, high = lowest[start].copy(), highest[start].copy()
-        for tap in range(np.uint64(1), np.uint64(across)):
-            for row in range(len(low)):
-                low[row], high[row] = min(low[row], lowest[start + tap, row]), max(high[row], highest[start + tap, row])
-        for row in range(len(now)):
-            if now[row, column] - own[row, column] > high[row]:
-                out[row, column] = arrived[row, column]
-            elif now[row, column] + own[row, column] > low[row] and arrived[row, column]:
-                straddled[count] = row
-                count += 1
+    for column, start in enumerate(column_starts):
+        count = 0
+        for row in range(height):
+            level, mass = now[row, column], arrived[row, column]
+            reach = own[row, column] = own[row, column] * real(OWN_SLOPE * SUPPORT) + real(1e-20)
+            passes = level - reach > over[row, start]
+            out[row, column], straddled[count] = mass * real(passes), row
+            count += (not passes) & (level + reach > -below[row, start]) & (mass != 0)
         if not count:
             continue
-        top, bottom = row_starts[straddled[0]], row_starts[straddled[count - 1]] + down
-        for row in range(np.uint64(top), np.uint64(bottom)):
-            for tap in range(np.uint64(across)):
-                at = row * np.uint64(across) + tap
-                values[at], inverses[at] = before[row, start + tap], inverse[row, start + tap]
-                masses[at] = running[row, start + tap] * column_weights[column, tap]
+        # The last lanes go first, so that what spills past a row is overwritten.
+        for tap in range((across - 1) // LANES * LANES, -1, -LANES):
+            weights = load(column_weights, column * across + tap, column_weights.size)
+            for row in range(row_starts[straddled[0]], row_starts[straddled[count - 1]] + down):
+                source, at = row * before.shape[1] + start + tap, row * across + tap
+                store(values, at, at + LANES, load(flat, source, len(flat)))
+                store(inverses, at, at + LANES, load(inverse, source, len(flat)))
+                store(masses, at, at + LANES, load(running, source, len(flat)) * weights)
         for row in straddled[:count]:
-            first, level, total = np.uint64(row_starts[row] * across), now[row, column], real(0)
-            steepest = real(1) / own[row, column]
-            if noise:
-                for tap in range(np.uint64(run)):
-                    at = first + tap
-                    steep = min(inverses[at], steepest)
-                    share = _noisy((level - values[at]) * steep, least * steep * least * steep)
-                    total += stencils[row, tap] * masses[at] * share
-            else:
-                for tap in range(np.uint64(run)):
-                    at = first + tap
-                    total += (
-                        stencils[row, tap] * masses[at] * _sharp((level - values[at]) * min(inverses[at], steepest))
-                    )
-            out[row, column] = total
+            level, steepest, total = now[row, column], real(1) / own[row, column], repeated(real(0))
+            for tap in range(0, run, LANES):
+                at, stencil = row_starts[row] * across + tap, row * run + tap
+                steep = min(load(inverses, at, at + LANES), steepest)
+                place = (level - load(values, at, at + LANES)) * steep
+                share = _noisy(place, least * least * steep * steep) if noise else _sharp(place)
+                total = total + share * load(masses, at, at + LANES) * load(stencils, stencil, stencil + LANES)
+            out[row, column] = summed(total)
     return out

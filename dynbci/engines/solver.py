@@ -5,7 +5,7 @@ Beliefs do not depend on who is still running, so they are made for a run of sam
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from dynbci.engines.axis import Nodes, axes_for
 from dynbci.engines.lattice_belief import LatticeBelief, belief_on_lattice
 from dynbci.engines.memory import keep_freed_memory
+from dynbci.engines.products import expectations
 from dynbci.engines.stimuli import Stimuli, Stream
 from dynbci.engines.survival import Survival
 from dynbci.errors import InputError
@@ -36,11 +37,9 @@ class Lattice(NamedTuple):
 
     def integrate(self, fields: Array) -> Array:
         """The expectation of fields (..., sample, row, column) in each condition, as (..., sample, condition)."""
-        rows, columns = self.rows.weights, self.columns.weights
-        partial = fields @ columns.swapaxes(1, 2)
-        if rows.shape[1] * columns.shape[1] <= 16 * len(self.row_of):
-            return (rows @ partial)[..., self.row_of, self.column_of]
-        return np.einsum("...tic,tci->...tc", partial[..., self.column_of], rows[:, self.row_of])
+        stack = np.ascontiguousarray(fields, np.float32).reshape(-1, *fields.shape[-3:])
+        found = expectations(stack, self.rows.weights, self.columns.weights, self.row_of, self.column_of)
+        return found.reshape(*fields.shape[:-2], -1)
 
     def during(self, samples: slice) -> "Lattice":
         return Lattice(self.rows.during(samples), self.columns.during(samples), self.row_of, self.column_of)
@@ -60,18 +59,16 @@ class Stop(NamedTuple):
     edges: list[Array]
 
 
-def stops(
-    process: Process, stimuli: Stimuli, resolution: float, tracker: Callable[..., Survival] = Survival
-) -> Iterator[Stop]:
+def stops(process: Process, stimuli: Stimuli, resolution: float, survival: Survival | None = None) -> Iterator[Stop]:
     """Go through the samples, a run at a time, and yield the runs in which some trials stop."""
     keep_freed_memory()
     streams = _fused(stimuli.streams(process)) if process.world.p_common == 1 else stimuli.streams(process)
-    (rows, row_of), (columns, column_of) = axes_for(process, streams, resolution)
-    survival = tracker(process, rows, columns)
+    (rows, columns), survival = axes_for(process, streams, resolution), survival or Survival(process)
+    conditions = rows.of_condition, columns.of_condition
     for samples, height, width in _runs(process, rows.sizes, columns.sizes):
-        lattice = Lattice(rows.nodes(samples, height), columns.nodes(samples, width), row_of, column_of)
+        lattice = Lattice(rows.nodes(samples, height), columns.nodes(samples, width), *conditions)
         belief = belief_on_lattice(process.world, lattice.rows.cue, lattice.columns.cue if streams[1:] else None)
-        fields, edges = survival.advance(samples, belief)
+        fields, edges = survival.advance(samples, lattice.rows, lattice.columns, belief)
         shares = lattice.integrate(fields)
         stopping, left = np.abs(shares).max(2).tolist()
         last = next((index for index, share in enumerate(left) if share < FINISHED / resolution**5), None)

@@ -17,6 +17,8 @@ CELLS_PER_SPACING = 12
 SPACINGS_BEYOND = 4
 CONTINUOUS_SPACINGS = 7  # a scale or a left/right task gets the grid that eight buttons across its range would
 MAX_CELLS = 20_000
+#: The log of a prior of zero. It is finite because the kernels assume finite numbers.
+IMPOSSIBLE = -1e30
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,16 @@ class World:
     p_common: float
 
     @cached_property
+    def prior(self) -> Array:
+        return np.exp(self.log_prior)
+
+    @cached_property
+    def log_support(self) -> Array:
+        """0 where a source can be, and `IMPOSSIBLE` elsewhere."""
+        return IMPOSSIBLE * (self.log_prior <= IMPOSSIBLE)
+
+    @cached_property
     def prior_moments(self) -> tuple[float, float]:
         """The prior's mean and SD, in sensed coordinates."""
-        prior = np.exp(self.log_prior)
-        mean = float(prior @ self.sensed)
-        return mean, math.sqrt(prior @ (self.sensed - mean) ** 2)
+        mean = float(self.prior @ self.sensed)
+        return mean, math.sqrt(self.prior @ (self.sensed - mean) ** 2)

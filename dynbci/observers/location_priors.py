@@ -5,12 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from dynbci.errors import InputError
-from dynbci.observers.grid import Array
+from dynbci.observers.grid import IMPOSSIBLE, Array
 from dynbci.observers.parameters import Parameter
 from dynbci.observers.plugins import LocationPrior, register
-
-#: The log of a prior of zero. It is finite because the kernels assume finite numbers.
-IMPOSSIBLE = -1e30
 
 
 def gaussian(locations: Array, mu_p: float, sigma_p: float) -> Array:
