@@ -30,25 +30,44 @@ def belief_on_lattice(world: World, reported: Cue, other: Cue | None) -> "Lattic
     table = (len(reported.means), len(world.sensed), 1 if other is None else other.means.shape[1])
     least = dtype_for(world, reported.precision.max())
     if other is None or world.p_common == 0:
-        return LatticeBelief(world, reported, other, np.ones(table, least), np.zeros(table[::2]))
-    odds, logs = _log_odds(world, reported, other), np.empty(table, least)
-    highest = highest_logs(logs, world.sensed, world.log_prior, *other)
-    top, dtypes = max(odds, 0) - highest.min(), (least, np.float64)
-    if dtype := next((dtype for dtype in dtypes if top < -LOG_FLOOR[dtype] - HEADROOM), None):
-        b = logs if dtype == least else np.empty(table, dtype)
-        fill_logs(b, world.sensed, world.log_support, *other, highest - max(odds, 0), -30.0)
-        shifts = highest - max(odds, 0) + _mix(np.exp(b, out=b), world.prior, math.exp(odds))
-        return LatticeBelief(world, reported, other, b, shifts)
+        return LatticeBelief(world, reported, other, np.ones(table, least), np.zeros(table[::2]), 0.0)
+    odds = _log_odds(world, reported, other)
+    for dtype in (least, np.float64):
+        shifts, top = _fill_ratios(b := np.empty(table, dtype), world.sensed, world.log_prior, *other, max(odds, 0))
+        if top < -LOG_FLOOR[dtype] - HEADROOM:
+            _mix(np.exp(b, out=b), shifts, world.prior, math.exp(odds))
+            return LatticeBelief(world, reported, other, b, shifts, top)
     shifts, logs = CuePosterior(world, other, least).log_evidence - odds, np.empty(table)
-    fill_logs(logs, world.sensed, world.log_support, *other, shifts, -30.0)
+    fill_logs(logs, world.sensed, _log_support(world.log_prior), *other, shifts, -30.0)
     return LogLatticeBelief(world, reported, other, np.logaddexp(logs, 0), shifts)
 
 
 @finite_kernel
-def _mix(likelihoods: Array, prior: Array, odds: float) -> Array:
-    """Turn `likelihoods` (sample, cell, state) into b. Return the log of what each state's were divided by."""
+def _fill_ratios(
+    out: Array, sensed: Array, log_prior: Array, means: Array, precisions: Array, lift: float
+) -> tuple[Array, float]:
+    """Fill `out` with each log-likelihood less a shift, which is `lift` below the state's highest log posterior.
+
+    Return the shifts, and the highest entry.
+    """
+    shifts, support = highest_logs(out, sensed, log_prior, means, precisions) - lift, _log_support(log_prior)
+    fill_logs(out, sensed, support, means, precisions, shifts, -30.0)
+    flat, top = out.ravel(), out.dtype.type(0)
+    for at in range(len(flat)):
+        top = max(top, flat[at])
+    return shifts, top
+
+
+@finite_kernel
+def _log_support(log_prior: Array) -> Array:
+    return IMPOSSIBLE * (log_prior <= IMPOSSIBLE)
+
+
+@finite_kernel
+def _mix(likelihoods: Array, shifts: Array, prior: Array, odds: float) -> None:
+    """Turn `likelihoods` (sample, cell, state) into b, and add the log of each state's divisor to its shift."""
     real, (samples, cells, width) = likelihoods.dtype.type, likelihoods.shape
-    divisors, factors = np.empty((samples, width)), np.empty(width, likelihoods.dtype)
+    factors = np.empty(width, real)
     for sample in range(samples):
         table = likelihoods[sample]
         for state in range(0, width, LANES):
@@ -57,13 +76,12 @@ def _mix(likelihoods: Array, prior: Array, odds: float) -> Array:
                 total = total + prior[cell] * load(table, cell * width + state, table.size)
             store(factors, state, width, total)
         for state in range(width):
-            divisors[sample, state] = factors[state] / odds
+            shifts[sample, state] += math.log(factors[state] / odds)
             factors[state] = odds / factors[state]
         for cell in range(cells):
             for state in range(0, width, LANES):
                 at, end = cell * width + state, (cell + 1) * width
                 store(table, at, end, load(table, at, end) * load(factors, state, width) + real(1))
-    return np.log(divisors)
 
 
 def _log_odds(world: World, reported: Cue, other: Cue) -> float:
@@ -77,10 +95,10 @@ def _log_odds(world: World, reported: Cue, other: Cue) -> float:
 class LatticeBelief(Belief):
     """States are (sample, reported mean, other mean), and the factors (sample, cell, mean).
 
-    `shifts` are the logs of what b has been divided by, in each column.
+    `shifts` are the logs of what b has been divided by, in each column, and `top` bounds the log of b - 1.
     """
 
-    def __init__(self, world: World, reported: Cue, other: Cue | None, b: Array, shifts: Array) -> None:
+    def __init__(self, world: World, reported: Cue, other: Cue | None, b: Array, shifts: Array, top: float) -> None:
         self.world, self._reported, self._other, self._b = world, reported, other, b
         self.shape = (*reported.means.shape, b.shape[2])
         alone = CuePosterior(world, reported, b.dtype.type, keep_logs=True)
@@ -88,7 +106,7 @@ class LatticeBelief(Belief):
         self._scales = alone.highest, shifts
         # Elsewhere b is 1, or a is too small to count beside the highest b.
         nats = NEGLIGIBLE[b.dtype.type]
-        self._row_cells = cells_near(world.sensed, *reported, nats - min(shifts.min(), 0) - alone.highest, BLOCK)
+        self._row_cells = cells_near(world.sensed, *reported, nats + top - alone.highest, BLOCK)
         self._column_cells = np.zeros((len(b), -(-b.shape[2] // LANES), 2), np.int64)
         if other is not None and world.p_common:
             self._column_cells = cells_near(world.sensed, *other, nats - shifts, LANES)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynbci.compiled import kernel
 from dynbci.data.task import Task
 from dynbci.engines import ramps
 from dynbci.engines.choices import Choice, above, choices, planes_of
@@ -42,17 +43,42 @@ def solve_buttons(
     """
     buttons = len(task.buttons) if task.response == "buttons" else 1
     shape = (2 if task.unity else 1, buttons, buttons if task.both else 1)
-    table = np.zeros((len(stimuli), process.samples, *shape))
+    # The response stage runs along time, so that is the last axis in memory.
+    table = np.zeros((len(stimuli), *shape, process.samples))
     for stop in stops(process, stimuli, resolution):
         for _, same, planes in button_planes(process, stop, task):
             if confidence:
                 planes *= np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
-            table[:, stop.samples, same] += stop.lattice.integrate(planes).transpose(3, 2, 0, 1)
-    # Ramps overshoot a little, so outcomes that are all but impossible can come out just below zero.
-    np.maximum(table, 0, out=table)
-    if not confidence:
-        table /= table.sum((1, 2, 3, 4), keepdims=True)
-    return Solution(table.sum((2, 3, 4)), table)
+            _add(table, same, stop.samples.start, stop.lattice.integrate(planes))
+    return Solution(_tidied(table.reshape(len(table), -1, process.samples), not confidence), table.transpose(0, 4, 1, 2, 3))
+
+
+@kernel
+def _add(table: Array, same: int, first: int, found: Array) -> None:
+    """Add `found` (button, other button, sample, condition) to `table`, from the sample `first` on."""
+    for button, other, sample in np.ndindex(found.shape[:3]):
+        for condition in range(len(table)):
+            table[condition, same, button, other, first + sample] += found[button, other, sample, condition]
+
+
+@kernel
+def _tidied(table: Array, normalise: bool) -> Array:
+    """Return the sum over outcomes of `table` (condition, outcome, sample), once that is non-negative.
+
+    Ramps overshoot a little, so outcomes that are all but impossible can come out just below zero.
+    """
+    conditions, outcomes, samples = table.shape
+    times = np.zeros((conditions, samples))
+    for condition in range(conditions):
+        own, total = table[condition].ravel(), 0.0
+        for at in range(len(own)):
+            own[at] = 0.0 if own[at] < 0 else own[at]
+            total += own[at]
+        for outcome in range(outcomes):
+            for sample in range(samples):
+                table[condition, outcome, sample] *= 1 / total if normalise else 1.0
+                times[condition, sample] += table[condition, outcome, sample]
+    return times
 
 
 def button_planes(process: Process, stop: Stop, task: Task) -> Iterator[tuple[int, int, Array]]:

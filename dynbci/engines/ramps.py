@@ -141,7 +141,7 @@ def _bend(shares: Array, margin: Array, inverse: Array, least: np.float32) -> No
         for column in range(width > 2, width - (width > 2)):
             unit = inverse[row, column]
             level = margin[row, column] * unit
-            if abs(level) < real(CURVED_SUPPORT):
+            if abs(level) < real(CURVED_SUPPORT) and least * unit < real(0.999):
                 slope, curve = _parabola(margin, row, column)
                 curved = _curved(level, real(SUPPORT) * slope * unit, real(SUPPORT**2) * curve * unit)
                 shares[row, column] += (curved - _sharp(level)) * (real(1) - least * unit * least * unit)

@@ -119,11 +119,6 @@ class World:
         return np.exp(self.log_prior)
 
     @cached_property
-    def log_support(self) -> Array:
-        """0 where a source can be, and `IMPOSSIBLE` elsewhere."""
-        return IMPOSSIBLE * (self.log_prior <= IMPOSSIBLE)
-
-    @cached_property
     def prior_moments(self) -> tuple[float, float]:
         """The prior's mean and SD, in sensed coordinates."""
         mean = float(self.prior @ self.sensed)

@@ -1,8 +1,9 @@
 """Conditions that one solve serves, and the outcomes that are wanted of it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -73,28 +74,40 @@ class Wanted:
 
     def __init__(self, conditions: Indices, answers: Columns) -> None:
         self.conditions, self.answers = conditions, answers
+        self._readings: dict[tuple[int, ...], _Reading] = {}
 
     def of_table(self, table: Array) -> Decisions:
         """From P(decision time, answers) as (condition, time, an axis for each of `ANSWERS`)."""
-        chances = np.empty((len(self.conditions), table.shape[1]))
-        for rows, unasked, index in self._by_questions:
-            summed = tuple(axis for axis in unasked if table.shape[axis] > 1)
-            chances[rows] = (table.sum(summed, keepdims=True) if summed else table)[index]
-        first = 2 + ANSWERS.index(next(iter(self.answers)))
-        others = tuple(axis for axis in (2, 3, 4) if axis != first and table.shape[axis] > 1)
-        return Decisions((table.sum(others) if others else table).reshape(*table.shape[:2], -1), chances)
+        by_time, times = table.transpose(0, 2, 3, 4, 1), table.shape[1]
+        if (shape := by_time.shape[:-1]) not in self._readings:
+            self._readings[shape] = self._reading(shape)
+        marginals, rows, others = self._readings[shape]
+        flat = [(by_time.sum(axes) if axes else by_time).reshape(-1, times) for axes in marginals]
+        chances = (flat[0] if len(flat) == 1 else np.concatenate(flat)).take(rows, axis=0)
+        presses = (by_time.sum(others) if others else by_time).reshape(len(table), -1, times)
+        return Decisions(presses.swapaxes(1, 2), chances)
 
-    @cached_property
-    def _by_questions(self) -> list[tuple[Indices, list[int], tuple[Any, ...]]]:
-        """For each set of questions that outcomes answer: those outcomes, the table's axes to sum, and their index."""
+    def _reading(self, shape: tuple[int, ...]) -> "_Reading":
         absent = np.full(len(self.conditions), -1)
         codes = [self.answers.get(name, absent) for name in ANSWERS]
         # A scale's codes reach a table only in a group that is not asked for a location.
-        codes = [column if column.dtype.kind == "i" else absent for column in codes]
-        pattern = sum((column < 0) << bit for bit, column in enumerate(codes))
-        found = []
-        for code in np.flatnonzero(np.bincount(pattern)):
-            rows = np.flatnonzero(pattern == code)
-            index = (self.conditions[rows], slice(None), *(np.maximum(column[rows], 0) for column in codes))
-            found.append((rows, [2 + bit for bit in range(3) if code >> bit & 1], index))
-        return found
+        codes = [self.conditions, *(column if column.dtype.kind == "i" else absent for column in codes)]
+        pattern = sum((column < 0) * (shape[axis] > 1) << axis for axis, column in enumerate(codes))
+        marginals, rows, size = [], np.empty(len(self.conditions), np.intp), 0
+        for code in np.flatnonzero(np.bincount(pattern)).tolist() or [0]:
+            marginals.append(tuple(axis for axis in range(4) if code >> axis & 1))
+            sizes = [1 if axis in marginals[-1] else length for axis, length in enumerate(shape)]
+            own = pattern == code
+            rows[own] = size + np.ravel_multi_index([np.maximum(column[own], 0) for column in codes], sizes)
+            size += math.prod(sizes)
+        first = 1 + ANSWERS.index(next(iter(self.answers)))
+        return _Reading(marginals, rows, tuple(axis for axis in (1, 2, 3) if axis != first and shape[axis] > 1))
+
+
+class _Reading(NamedTuple):
+    """For each set of questions that outcomes answer, the axes of a table to sum over. Each outcome's row among all
+    those `marginals`. And the axes of the `others` than the question that ends a trial."""
+
+    marginals: list[tuple[int, ...]]
+    rows: Indices
+    others: tuple[int, ...]

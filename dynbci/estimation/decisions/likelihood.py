@@ -94,6 +94,7 @@ class DecisionLikelihood(Likelihood):
             for group, own in zip(self.groups, members, strict=True)
         ]
         keys = list(dict.fromkeys(key for group in self.groups for key in group.keys.values()))
+        outcome_at, condition_at = (np.concatenate(at).argsort() for at in (members, [g.rows for g in self.groups]))
 
         @lru_cache(maxsize=16 * len(self.groups))
         def of_group(index: int, values: tuple[tuple[str, float], ...], resolution: float) -> Decisions:
@@ -104,13 +105,12 @@ class DecisionLikelihood(Likelihood):
             params, times = dict(zip(keys, values, strict=True)), len(self.stage.clock)
             # The stage runs along time, so that is the last axis in memory.
             presses = np.zeros((len(self.group_of_condition), self.stage.timing_of.shape[1], times)).swapaxes(1, 2)
-            chances, stops = np.empty((len(conditions), times)), np.empty((len(presses), len(self.stage.onsets)))
-            for index, (group, own) in enumerate(zip(self.groups, members, strict=True)):
-                found = of_group(index, tuple(group.values(params).items()), resolution)
-                presses[group.rows, :, : found.presses.shape[2]], chances[own] = found.presses, found.chances
-                if found.stops is not None:
-                    stops[group.rows] = found.stops
-            return Decisions(presses, chances, None if found.stops is None else stops)
+            parts = [of_group(at, tuple(g.values(params).items()), resolution) for at, g in enumerate(self.groups)]
+            for group, part in zip(self.groups, parts, strict=True):
+                presses[group.rows, :, : part.presses.shape[2]] = part.presses
+            chances = np.concatenate([part.chances for part in parts]).take(outcome_at, axis=0)
+            stops = [part.stops for part in parts if part.stops is not None]
+            return Decisions(presses, chances, np.concatenate(stops).take(condition_at, axis=0) if stops else None)
 
         return lambda params, resolution: of_all(tuple(params[key] for key in keys), resolution)
 
