@@ -190,8 +190,11 @@ class DynamicStrategy(DecisionStrategy):
         judge, at = self.likelihood, x
         if self.noisy and COOLING[round_]:
             judge, at = self.noisy, self._made_noisy(x, COOLING[round_])
-        value, at = climb(judge, at, self.rough, steps=STEPS[round_], moving=judge.space.among(moving), **HASTY)
-        return self._candidate(judge, value, at)
+        # Fitted noise would lead to the noisy model's own optima.
+        moves = judge.space.among(set(moving) - ({"stop_noise"} if judge is self.noisy else set()))
+        start = climb(judge, at, self.rough, steps=0)
+        value, at = climb(judge, at, self.rough, steps=STEPS[round_], moving=moves, **HASTY)
+        return self._candidate(judge, value, at)._replace(gain=value - start.value)
 
     def _candidate(self, judge: GridLikelihood, value: float, at: Vector) -> Candidate:
         params = judge.space.params(at)

@@ -127,15 +127,14 @@ class _Optima:
         trials = self.strategy.likelihood.counts.sum()
         field = [start for start in field if start.value > field[0].value - SLACK - HOPELESS[0] * trials]
         for round_, size in enumerate(places[:-1]):
-            before = field[:size]
-            after = list(self.run(partial(self.strategy.short_climb, round_=round_), [start.x for start in before]))
+            after = list(self.run(partial(self.strategy.short_climb, round_=round_), [c.x for c in field[:size]]))
             leader = max((candidate.value for candidate in (*after, *self.ends)), default=0.0)
             known = max(self.known_values, default=leader)
             needed = leader - SLACK - RUGGED * (leader - known)
             hopeful = [
                 now
-                for then, now in zip(before, after, strict=True)
-                if now.value + np.clip(PROMISE * (now.value - then.value), 0, HOPELESS[round_ + 1] * trials) > needed
+                for now in after
+                if now.value + min(PROMISE * now.gain, HOPELESS[round_ + 1] * trials) > needed
             ]
             field = _best_per_basin(now for now in hopeful if not self._is_bound_for_an_end(now))
             self.arrivals += [now for now in hopeful if all(now is not other for other in field)]

@@ -16,6 +16,7 @@ class Candidate(NamedTuple):
     value: float
     x: Vector
     basin: Hashable
+    gain: float = 0.0  # of the climb that led here
 
 
 class Strategy:
@@ -64,5 +65,6 @@ class Strategy:
         return self._climbed(x, self.likelihood.coarse, steps=20, tolerance=0.05)
 
     def _climbed(self, x: Vector, resolution: float, **options: Any) -> Candidate:
-        value, x = climb(self.likelihood, x, resolution, **options)
-        return Candidate(value, x, self.basin(x, resolution))
+        start = climb(self.likelihood, x, resolution, steps=0)
+        value, x = climb(self.likelihood, x, resolution, **options) if options["steps"] else start
+        return Candidate(value, x, self.basin(x, resolution), value - start.value)
