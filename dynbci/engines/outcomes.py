@@ -50,7 +50,8 @@ def solve_buttons(
             if confidence:
                 planes *= np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
             _add(table, same, stop.samples.start, stop.lattice.integrate(planes))
-    return Solution(_tidied(table.reshape(len(table), -1, process.samples), not confidence), table.transpose(0, 4, 1, 2, 3))
+    times = _tidied(table.reshape(len(table), -1, process.samples), not confidence)
+    return Solution(times, table.transpose(0, 4, 1, 2, 3))
 
 
 @kernel

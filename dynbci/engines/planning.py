@@ -31,8 +31,6 @@ LONE = 2.0  # the factor on the resolution for one cue alone, whose nodes are ch
 MOST_NODES = 600
 RUN_NODES = 30_000
 
-ABSENT = np.zeros(1)
-
 
 class Side(NamedTuple):
     """One cue's axis after a sample: its `means`, their spacing, and the SD of the earlier mean given these."""
@@ -173,7 +171,7 @@ class Plan:
         return sides
 
 
-_ABSENT_SIDE = Side(ABSENT, 1.0, math.inf)
+_ABSENT_SIDE = Side(np.zeros(1), 1.0, math.inf)
 
 
 def _covering(places: Array, reach: float, ends: tuple[float, float], spacing: float) -> Array:

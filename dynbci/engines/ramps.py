@@ -408,7 +408,7 @@ def risen(
     stencils lie wholly on one side of the boundary. For the others, the earlier nodes are copied column by column so
     that each stencil is one run in memory.
     """
-    (height, width), down, across = now.shape, row_weights.shape[1], column_weights.shape[1]
+    height, down, across = len(now), row_weights.shape[1], column_weights.shape[1]
     run, least = LANES * math.ceil(down * across / LANES), real(NOISE_SUPPORT * noise)
     stencils = np.zeros((height, run), real)
     for row in range(height):

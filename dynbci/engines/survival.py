@@ -137,7 +137,7 @@ def _steps(
     compares: bool,
     noise: float,
 ) -> None:
-    """Fill `fields` for the samples of a run from `start` to `end`. From the sample `tested` on, all that arrives stops.
+    """Fill `fields` for a run's samples from `start` to `end`. From the sample `tested` on, all that arrives stops.
 
     `running`, `before` and the earlier addresses are those of the sample before, and empty at the start of a trial.
     """

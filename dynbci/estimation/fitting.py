@@ -70,7 +70,7 @@ def fit(
     if not (effort or given):
         raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
     strategy, notes = strategy_for(likelihood), []
-    with threadpool_limits(1), search_map(_workers(likelihood, workers), model, strategy, progress) as run:
+    with threadpool_limits(1), search_map(_workers(likelihood, workers), progress) as run:
         best, lead = search(strategy, seed, resolution, given, effort, run)
         while wider := likelihood.widened(space.params(best.x)):
             on_wider = bind(wider, trials)
@@ -115,7 +115,7 @@ def fit(
         standard_errors={str(key): error for key, error in errors.items()},
         log_likelihood=value,
         numerical_error=error,
-        diagnostics=likelihood.diagnostics(params),
+        diagnostics=likelihood.diagnostics(params, resolution),
         warnings=(
             *(f"Look at the data: {flag}" for flag in response_flags(trials)),
             *likelihood.warnings(params, trials),
@@ -129,7 +129,7 @@ def fit(
 
 def _workers(likelihood: Likelihood, workers: int | None) -> int:
     if workers is None:
-        # A one-sample fit is over before another process has started, and no search has work for many.
+        # A one-sample solve is mostly Python, which threads cannot share, and no search has work for many.
         # In a process that is itself a worker, the cores are taken.
         if likelihood.model.dynamics != "dynamic" or parent_process():
             return 1

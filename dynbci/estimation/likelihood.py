@@ -1,6 +1,5 @@
 """An observer bound to binned trials. Fits, posteriors and studies work on this alone, whatever the observer."""
 
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -56,12 +55,8 @@ class Likelihood(ABC):
             self.counts: Vector = np.bincount(self.cell_of_trial, columns.get("count")).astype(float)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process binds the trials once, and keeps its recent solves from one job to the next."""
-        token = vars(self).setdefault("_token", uuid.uuid4())
-        return _bound_once, (token, type(self), *self._arguments())
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.model, self.task, self.columns
+        """Remembered solves cannot be pickled, so a copy binds the trials anew."""
+        return type(self), (self.model, self.task, self.columns)
 
     @abstractmethod
     def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
@@ -103,7 +98,7 @@ class Likelihood(ABC):
         low, high = self.space.start_lower, self.space.start_upper
         yield from low + (high - low) * scipy.stats.qmc.Sobol(len(low), rng=seed).random(128)
 
-    def diagnostics(self, params: Values) -> dict[str, float]:
+    def diagnostics(self, params: Values, resolution: float = 1.0) -> dict[str, float]:
         """Further numbers that a fit reports."""
         return {}
 
@@ -124,9 +119,6 @@ class Likelihood(ABC):
         return None
 
 
-_received: dict[uuid.UUID, Likelihood] = {}
-
-
 def refuse_outcome(name: str, columns: Columns) -> None:
     """A column such as `correct` or `log_rt` follows from the stimuli and the outcome, so it is no condition."""
     stimuli = distinct_rows([columns[each] for each in ("report", "s_a", "s_v") if each in columns])[1]
@@ -138,11 +130,24 @@ def refuse_outcome(name: str, columns: Columns) -> None:
         distinct = len(distinct_rows(outcomes)[0])
         by_answers = len(column) - distinct >= COINCIDENCE and len(distinct_rows([*outcomes, column])[0]) == distinct
         measures = (columns[each][varies] for each in ("rt", "response") if each in columns)
-        if by_answers or any(_goes_in_step(column, measure, stimuli) for measure in measures):
+        finer = (_is_finer(column, columns[answer][varies], stimuli) for answer in ANSWERS if answer in columns)
+        if by_answers or any(finer) or any(_goes_in_step(column, measure, stimuli) for measure in measures):
             raise InputError(
                 f"No parameter can vary by {name!r}: it follows from the stimuli and the response, and the outcome of "
                 'a trial cannot set what caused it. A latency may vary by "response".'
             )
+
+
+def _is_finer(column: Indices, answers: Vector, stimuli: Indices) -> bool:
+    """Whether `column` settles `answers` on trials of the same stimuli, as another name for the response does."""
+    (first, level), (_, outcome) = distinct_rows([stimuli, column]), distinct_rows([stimuli, answers])
+    if (outcome[first][level] != outcome).any():
+        return False
+    # Only a repeated level of a rarer answer could have shown otherwise.
+    sizes, commonest = np.bincount(outcome)[outcome], np.zeros(stimuli.max() + 1)
+    np.maximum.at(commonest, stimuli, sizes)
+    rarer = (sizes < commonest[stimuli]) | (2 * sizes <= np.bincount(stimuli)[stimuli])
+    return rarer.sum() - len(np.unique(level[rarer])) >= COINCIDENCE
 
 
 def _goes_in_step(column: Indices, measure: Vector, stimuli: Indices) -> bool:
@@ -155,10 +160,3 @@ def _goes_in_step(column: Indices, measure: Vector, stimuli: Indices) -> bool:
     if min(unusual, (rises > 0).sum()) < COINCIDENCE or not steps.any() or steps[rises == 0].any():
         return False
     return steps.min() >= 0 or steps.max() <= 0
-
-
-def _bound_once(token: uuid.UUID, kind: type[Likelihood], *arguments: Any) -> Likelihood:
-    _received[token] = _received.pop(token) if token in _received else kind(*arguments)
-    if len(_received) > 3:
-        del _received[next(iter(_received))]
-    return _received[token]

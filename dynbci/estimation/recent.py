@@ -26,6 +26,7 @@ def recently_bound(
     # Text compares by its address here. That is safe while the copy below keeps the same strings alive.
     key = (
         model,
+        [formula.coding for formula in model.formulas.values()],  # Equal models can differ in these.
         repr(trials.attrs),
         [(name, array.dtype, array.shape, array.tobytes()) for name, array in arrays.items()],
     )
@@ -42,6 +43,4 @@ def recently_bound(
 def _is_built_in(model: Observer) -> bool:
     """A user's code can change while its object stays, as in a notebook, so its results are never remembered."""
     plugins = (value for value in getattr(model, "__dict__", {}).values() if isinstance(value, Plugin))
-    return type(model).__module__.startswith("dynbci.") and all(
-        each.built_in.get(each.name) is each for each in plugins
-    )
+    return type(model).__module__.startswith("dynbci.") and all(each.is_built_in for each in plugins)

@@ -185,10 +185,10 @@ class ParameterSpace:
         """Each parameter's value on each condition, NaN where it is unused, from resolved `params`."""
         return {name: self.spread(name, params) for name in self.levels}
 
-    def spread(self, name: str, params: Mapping[str, float], unused: float = np.nan, at: Any = ...) -> Vector:
-        """One parameter's value on each condition, or on those `at` an index."""
+    def spread(self, name: str, params: Mapping[str, float]) -> Vector:
+        """One parameter's value on each condition."""
         levels = self.levels[name]
-        return np.array([*(params[key] for key in levels.keys), unused])[levels.of_condition[at]]
+        return np.array([*(params[key] for key in levels.keys), np.nan])[levels.of_condition]
 
     def keys_at(self, condition: int, names: Sequence[str]) -> dict[str, Key]:
         """The key that one condition uses, for those of `names` that it uses."""
@@ -240,14 +240,6 @@ class ParameterSpace:
             bounds, plausible = given, overlap if overlap[0] < overlap[1] else given
         soft_zero = parameter.soft_zero and parameter.soft_zero * scale
         return replace(parameter, bounds=bounds, plausible=plausible, soft_zero=soft_zero, unit="")
-
-    @property
-    def lower(self) -> Vector:
-        return np.zeros(len(self.free))
-
-    @property
-    def upper(self) -> Vector:
-        return np.ones(len(self.free))
 
     @property
     def start_lower(self) -> Vector:

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from inspect import cleandoc
+from textwrap import dedent, indent
 from typing import Any
 
 import numpy as np
@@ -110,7 +112,11 @@ class DecisionObserver(Observer):
 
 
 #: The help on the arguments that every such observer has, for the end of a subclass's own.
-DECISION_ARGS = (DecisionObserver.__doc__ or "").partition("Args:\n    ")[2]
+def complete_help(observer: type[DecisionObserver], *arguments: str) -> None:
+    """Append `arguments`, and those of every decision observer, so that each is described once."""
+    shared = cleandoc(DecisionObserver.__doc__ or "").partition("Args:\n")[2]
+    described = (indent(dedent(text).strip(), "    ") for text in (*arguments, shared))
+    observer.__doc__ = "\n".join([cleandoc(observer.__doc__ or ""), *described])
 
 
 def fine_times(task: Task) -> Array:

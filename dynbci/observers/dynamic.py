@@ -13,7 +13,7 @@ from dynbci.data.task import DEFAULT_WINDOW, Task
 from dynbci.errors import InputError, look_up
 from dynbci.observers import location_priors, rules  # noqa: F401 (they register the built-in plug-ins)
 from dynbci.observers.base import Constraint, Observer
-from dynbci.observers.deciding import DECISION_ARGS, DecisionObserver, fine_times
+from dynbci.observers.deciding import DecisionObserver, complete_help, fine_times
 from dynbci.observers.formulas import as_written
 from dynbci.observers.grid import Array, Grid, Layout, World
 from dynbci.observers.lazy import lazy
@@ -27,7 +27,8 @@ from dynbci.observers.timing import Span, checked_seconds, looks_like_millisecon
 
 MAX_SAMPLES = 512
 
-SHARED_ARGS = """    readout: What it answers: "map", "mean", "selection", "matching", "fusion", "segregation",
+SHARED_ARGS = """
+        readout: What it answers: "map", "mean", "selection", "matching", "fusion", "segregation",
             "sampling" or a `Readout`.
         prior: Where it expects sources: "gaussian", "flat" or a `LocationPrior`.
         profile_a: How auditory sensitivity changes from the stimulus's onset on: "gaussian", "gaussian_derivative" or
@@ -142,7 +143,9 @@ class GridObserver(DecisionObserver):
 
     @property
     def name(self) -> str:
-        plugins = [plugin.name for plugin in (self.latency, self.prior) if plugin.name not in ("lognormal", "gaussian")]
+        plugins = [
+            plugin.name for plugin in (self.latency, self.prior) if not plugin.is_one_of("lognormal", "gaussian")
+        ]
         unity = [f"unity_{self.unity}"] if self.unity else []
         plugins += [f"{profile.name}_{modality.lower()}" for modality, profile in self.profiles.items()]
         return "+".join([f"static/{self.readout.name}", *plugins, *self.options, *unity])
@@ -283,7 +286,7 @@ class DynamicObserver(GridObserver):
             raise InputError(f"{idle[0]}=True needs more than one sample: make sample_duration less than deadline.")
         if self.leak and self.rule.plans:
             raise InputError(f"The rule {self.rule.name} plans on keeping its evidence, so it cannot have leak=True.")
-        if self.rule.name == "causal_threshold" and self.constraints().get("p_common") in (0.0, 1.0):
+        if self.rule.is_one_of("causal_threshold") and self.constraints().get("p_common") in (0.0, 1.0):
             raise InputError("The rule causal_threshold makes no sense with p_common fixed at 0 or 1.")
 
     @property
@@ -333,7 +336,7 @@ class DynamicObserver(GridObserver):
         if self.is_static or other.dynamics != "static":
             return super().nests(other)
         # The uniform latency, and perhaps a user's, changes with the sample duration.
-        same_latency = self.latency.name in ("lognormal", "gamma")
+        same_latency = self.latency.is_one_of("lognormal", "gamma")
         ignored = ["readout", "rule", "sample_duration", "stimulus_duration"]
         # With a profile, the first sample is not the whole stimulus in small.
         return same_latency and not self.profiles and self._reads_out_like(other) and self._contains(other, ignored)
@@ -380,11 +383,9 @@ def _samples_in(seconds: float, step: float) -> int:
 
 
 def _complete_help(observer: type[GridObserver]) -> None:
-    """Append the arguments that the observer shares with others, so that each is described once."""
     shared = {item.name for item in fields(DecisionObserver)}
     own = [item.name for item in fields(observer) if item.name in OPTIONS.keys() - shared]
-    options = "".join(f"    {name}: {OPTIONS[name].help}\n    " for name in own)
-    observer.__doc__ = f"{observer.__doc__}{SHARED_ARGS}{options}{DECISION_ARGS}"
+    complete_help(observer, SHARED_ARGS, *(f"{name}: {OPTIONS[name].help}" for name in own))
 
 
 _complete_help(StaticObserver)

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -62,6 +62,10 @@ class Formula(Sequence[str]):
     def __repr__(self) -> str:
         return repr(self.text)
 
+    def refuse_missing(self, columns: Collection[Any]) -> None:
+        if missing := [name for name in self if name not in columns]:
+            raise InputError(f"{self} names the column {missing[0]!r}, but there are only: {listed(columns)}.")
+
     @property
     def terms(self) -> list[Term]:
         """Those of a coded formula, but for the intercept."""
@@ -103,10 +107,9 @@ class Formula(Sequence[str]):
         return np.asarray(matrix, float)[:, 1:]
 
     def _frame(self, columns: Columns, rows: str) -> pd.DataFrame:
+        self.refuse_missing(columns)
         frame = {}
         for name in self:
-            if name not in columns:
-                raise InputError(f"{self} names the column {name!r}, but there are only: {listed(columns)}.")
             column = pd.Series(columns[name]).infer_objects()
             if column.dtype.kind in "biuf":
                 frame[name], gaps = column.astype(float), ~np.isfinite(column.astype(float))

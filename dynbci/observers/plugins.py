@@ -57,6 +57,14 @@ class Plugin:
     def declared(self) -> tuple[Parameter, ...]:
         return self.parameters  # type: ignore[return-value]
 
+    @property
+    def is_built_in(self) -> bool:
+        """A user's function can have the name of a built-in one."""
+        return self.built_in.get(self.name) == self
+
+    def is_one_of(self, *built_in: str) -> bool:
+        return self.name in built_in and self.is_built_in
+
     def own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {parameter.name: values[parameter.name] for parameter in self.declared}
 
@@ -64,7 +72,7 @@ class Plugin:
         return partial(self.function, **self.own(values))
 
     def settings(self) -> str | dict[str, Any]:
-        if self.built_in.get(self.name) == self:
+        if self.is_built_in:
             return self.name
         if isinstance(self.function, _Absent):
             return dict(self.function.settings)

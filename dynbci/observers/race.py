@@ -12,7 +12,7 @@ from dynbci.data.questions import Array, Columns
 from dynbci.data.task import Task
 from dynbci.data.trials import TIMING
 from dynbci.errors import InputError
-from dynbci.observers.deciding import DECISION_ARGS, DecisionObserver, fine_times, neighbours_on
+from dynbci.observers.deciding import DecisionObserver, complete_help, fine_times, neighbours_on
 from dynbci.observers.parameters import NOT_NEGATIVE, Parameter
 from dynbci.observers.parts import Part, Values
 
@@ -77,7 +77,7 @@ class RaceObserver(DecisionObserver):
         return _first_to_finish(survival, nodes.searchsorted(below - 1), position - below, *slots)
 
 
-RaceObserver.__doc__ = f"{RaceObserver.__doc__}{DECISION_ARGS}"
+complete_help(RaceObserver)
 
 
 def drifts(values: Values, task: Task, conditions: Columns) -> Array:

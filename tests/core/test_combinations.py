@@ -1,5 +1,6 @@
 """The solver against the simulator, on random combinations of all options."""
 
+import numpy as np
 import pytest
 from random_models import compare, draw_case
 
@@ -12,7 +13,11 @@ def test_a_random_combination_agrees_with_the_simulator(seed):
 
 
 def test_the_comparison_notices_stimuli_that_are_one_node_off(monkeypatch):
-    weights_on = axis.weights_on
-    monkeypatch.setattr(axis, "weights_on", lambda nodes, centres, sds: weights_on(nodes, centres + 1, sds))
-    monkeypatch.setattr(axis, "_recent_axis", axis.Axis)
+    nodes = axis.Axis.nodes
+
+    def shifted(*arguments):
+        found = nodes(*arguments)
+        return found._replace(weights=np.roll(found.weights, 1, axis=-1))
+
+    monkeypatch.setattr(axis.Axis, "nodes", shifted)
     assert sum(compare(draw_case(seed), 20_000, seed).p_value < 1e-4 for seed in range(6)) >= 3

@@ -78,8 +78,8 @@ class CovariateLikelihood(Likelihood):
     def _split(self, plain: Indices) -> tuple[Indices, Indices]:
         return distinct_rows([plain, *(own.kind for own in self.terms.values())])
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.kind, self.model, self.task, self.columns
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.kind, self.model, self.task, self.columns)
 
     def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
         return self.plain.outcomes_of(columns)
@@ -158,13 +158,14 @@ class CovariateLikelihood(Likelihood):
         ]
         return {name: np.concatenate([part[name] for part in parts])[np.argsort(order)] for name in parts[0]}
 
-    def diagnostics(self, params: Values) -> dict[str, float]:
+    def diagnostics(self, params: Values, resolution: float = 1.0) -> dict[str, float]:
         plain = self.plain
         if not isinstance(plain, DecisionLikelihood):
-            return plain.diagnostics(self.typical(params))
-        times = self.by_condition(lambda values: plain.decisions(values, 1.0).times, params, 1 / FINER)
-        rts = self.by_condition(plain.rt_distribution, params) if self.task.timed else None
-        return plain.diagnostics(self.typical(params)) | timing_summary(self, times, rts)
+            return plain.diagnostics(self.typical(params), resolution)
+        times = self.by_condition(lambda values: plain.decisions(values, resolution).times, params, 1 / FINER)
+        of_rts = partial(plain.rt_distribution, resolution=resolution)
+        rts = self.by_condition(of_rts, params) if self.task.timed else None
+        return plain.diagnostics(self.typical(params), resolution) | timing_summary(self, times, rts)
 
     def warnings(self, params: Values, trials: xr.Dataset) -> list[str]:
         found = self.plain.warnings(self.typical(params), trials)

@@ -96,7 +96,5 @@ def coefficients(name: str, formula: Formula, link: Link) -> dict[str, Parameter
 
 
 def _at(formula: Formula, columns: Columns, used: NDArray[np.bool_]) -> Columns:
-    for name in formula:
-        if name not in columns:
-            raise InputError(f"{formula} names the column {name!r}, but there are only: {listed(columns)}.")
+    formula.refuse_missing(columns)
     return {name: columns[name][used] for name in formula}

@@ -41,19 +41,15 @@ class DecisionLikelihood(Likelihood):
         self.direct = self.stage.direct
 
     def _idle(self) -> tuple[str, ...]:
-        return ("miss",) if "response" in self.columns and not self._missed.any() else ()
-
-    @cached_property
-    def _missed(self) -> Array:
-        return _missed(self.columns)
+        return ("miss",) if "response" in self.columns and not _missed(self.columns).any() else ()
 
     def outcomes_of(self, columns: Columns) -> dict[str, Array]:
-        task = self.task
-        bins, late = np.zeros(len(self._missed), np.intp), np.False_
+        task, missed = self.task, _missed(columns)
+        bins, late = np.zeros(len(missed), np.intp), np.False_
         if task.timed:
             if (columns["rt"] < 0).any():
                 raise InputError(f"An RT is negative: {np.nanmin(columns['rt']):g}.")
-            bins = np.where(self._missed, task.bins, task.edges.searchsorted(columns["rt"], "right") - 1)
+            bins = np.where(missed, task.bins, task.edges.searchsorted(columns["rt"], "right") - 1)
             late = bins == task.bins
             if task.late == "removed" and late.any():
                 raise InputError('Some trials are late or missed, yet late="removed" says that there are none.')
@@ -178,9 +174,9 @@ class DecisionLikelihood(Likelihood):
         kept = 1 / np.maximum(1 - late, 1e-300) if self.task.late == "removed" else 1 - miss
         return kept * (1 - lapse), kept * lapse, miss + (1 - miss) * late
 
-    def rt_distribution(self, params: Values) -> Array:
+    def rt_distribution(self, params: Values, resolution: float = 1.0) -> Array:
         """P(RT bin) as (condition, bin)."""
-        presses = self.decisions(params, 1.0).presses
+        presses = self.decisions(params, resolution).presses
         joint = self.over_time(params, presses.swapaxes(1, 2), self.stage.timing_of).sum(2, keepdims=True)
         return self._with_lapses(params, joint, 1 / joint.shape[1])[..., 0]
 
@@ -246,9 +242,9 @@ class DecisionLikelihood(Likelihood):
     def trials_per_condition(self) -> Array:
         return np.bincount(self.condition_of_cell, self.counts)
 
-    def diagnostics(self, params: Values) -> dict[str, float]:
-        rts = self.rt_distribution(params) if self.task.timed else None
-        found = timing_summary(self, self.decisions(params, 1.0).times, rts)
+    def diagnostics(self, params: Values, resolution: float = 1.0) -> dict[str, float]:
+        rts = self.rt_distribution(params, resolution) if self.task.timed else None
+        found = timing_summary(self, self.decisions(params, resolution).times, rts)
         return found | {"usual_stop_share": float(self._usual_stop_share(params))}
 
     def warnings(self, params: Values, trials: xr.Dataset) -> list[str]:

@@ -63,16 +63,14 @@ class GridLikelihood(DecisionLikelihood):
         layout = self.layout
         if (layout.first_cells % 2).any() or len(layout.locations) < 100:
             return None
-        if self.model.warp or self.model.prior.name != "gaussian":
+        if self.model.warp or not self.model.prior.is_one_of("gaussian"):
             return None
         return Layout(layout.grid, tuple(layout.buttons), layout.refinement / 2, layout.widening)
 
     def solve(self, group: Group, values: Values, wanted: Wanted, resolution: float) -> Decisions:
         process, stimuli, task = self.process(group, values, resolution), stimuli_of(group), self.task_of(group)
         if task.response == "continuous":
-            responses = np.column_stack([wanted.answers[name] for name in ANSWERS[: 1 + task.both]])
-            queries = Queries(wanted.conditions, wanted.answers.get("same", np.full(len(responses), -1)), responses)
-            times, densities = solve_continuous(process, stimuli, task, resolution, queries)
+            times, densities = solve_continuous(process, stimuli, task, resolution, queries_of(wanted, task))
             return Decisions(times[..., None], densities)
         times, table = solve_buttons(process, stimuli, task, resolution)
         table = self._on_clock(table, process, stimuli, task, resolution)
@@ -113,9 +111,8 @@ class GridLikelihood(DecisionLikelihood):
         for weighted in (False, True):
             table = np.full((*timings.shape, len(self.stage.onsets)), np.nan)
             for group in (group for group in self.groups if self.task_of(group).buttons):
-                solution = solve_buttons(
-                    self.process(group, group.values(params)), stimuli_of(group), task, resolution, weighted
-                )
+                process = self.process(group, group.values(params), resolution)
+                solution = solve_buttons(process, stimuli_of(group), task, resolution, weighted)
                 table[group.rows] = solution.outcomes.sum((2, 4)).swapaxes(1, 2)
             joint[weighted] = self.labelled(self.over_time(params, table, timings), {"response": task.buttons}, "")
         confidence = joint[True] / joint[False].where(joint[False] > 1e-6)
@@ -235,6 +232,11 @@ def spans_of(group: Group) -> dict[str, Span]:
     return {
         m: Span(seconds(f"onset_{m.lower()}"), seconds(f"duration_{m.lower()}")) for m in stimuli_of(group).modalities
     }
+
+
+def queries_of(wanted: Wanted, task: Task) -> Queries:
+    responses = np.column_stack([wanted.answers[name] for name in ANSWERS[: 1 + task.both]])
+    return Queries(wanted.conditions, wanted.answers.get("same", np.full(len(responses), -1)), responses)
 
 
 def with_slips(table: Array, slip: Any) -> Array:

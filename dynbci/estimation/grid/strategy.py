@@ -8,8 +8,8 @@ stopping times that they imply. Early climbs put noise on the stopping rule, whi
 import hashlib
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -60,29 +60,17 @@ class StaticStrategy(DecisionStrategy):
         return int(3 * min(common, 0.9)), sound > light, prior > max(sound, light)
 
 
-@dataclass(frozen=True)
-class _Content:
-    """Equal for likelihoods that are the same function."""
-
-    bound: list[GridLikelihood] = field(compare=False)
-    digest: bytes
-
-    @classmethod
-    def of(cls, likelihood: GridLikelihood) -> "_Content":
-        arrays = (*likelihood.conditions.values(), *likelihood.cells.values(), likelihood.condition_of_cell)
-        content = (
-            to_json(likelihood.model.settings()),
-            likelihood.task,
-            [a.tolist() for a in (*arrays, likelihood.counts)],
-        )
-        return cls([likelihood], hashlib.sha256(repr(content).encode()).digest())
+_static_optima: dict[bytes, dict[str, float]] = {}
 
 
-@lru_cache(maxsize=1024)
-def _static_optimum(content: _Content) -> dict[str, float]:
-    """A study's dynamic models share a few twins, so each is searched once. The cache keeps no trials."""
-    likelihood = content.bound.pop()
-    return likelihood.space.params(search(StaticStrategy(likelihood), 0, 1.0, [], 1, map)[0].x)
+def _static_optimum(likelihood: GridLikelihood) -> dict[str, float]:
+    """A study's dynamic models share a few twins, so each is searched once."""
+    arrays = (*likelihood.conditions.values(), *likelihood.cells.values(), likelihood.condition_of_cell)
+    content = to_json(likelihood.model.settings()), likelihood.task, [a.tolist() for a in (*arrays, likelihood.counts)]
+    if (found := _static_optima.get(key := hashlib.sha256(repr(content).encode()).digest())) is None:
+        best, _ = search(StaticStrategy(likelihood), 0, 1.0, [], 1, map)
+        found = _static_optima[key] = likelihood.space.params(best.x)
+    return found
 
 
 class DynamicStrategy(DecisionStrategy):
@@ -104,10 +92,10 @@ class DynamicStrategy(DecisionStrategy):
 
     def known_optima(self) -> Iterator[Candidate]:
         twin, at_rest = self._twin_fit
-        if self.model.nests(twin):
+        if self.model.nests(twin.model):
             middle = (self.space.start_lower + self.space.start_upper) / 2
             yield self._climbed(
-                self.space.moved(middle, self.model.embed(twin, at_rest)), self.likelihood.coarse, steps=0
+                self.space.moved(middle, self.model.embed(twin.model, at_rest)), self.likelihood.coarse, steps=0
             )
 
     def starts(self, seed: int) -> Iterator[Vector]:
@@ -121,7 +109,7 @@ class DynamicStrategy(DecisionStrategy):
         """Where stopping matters, the twin bends other parameters to mimic it. A share of starts draw those anew."""
         bent = self.space.among(("p_common", *PRIOR, *self.model.named("answer", "lapses"), "latency_button"))
         space, spread, at_rest = self.space, list(self.likelihood.starts(seed)), self._twin_fit[1]
-        whole = self._bound(self._twin_fit[0]).summed_weights(at_rest)[:, 1]
+        whole = self._twin_fit[0].summed_weights(at_rest)[:, 1]
         # The twin cannot tell a profile from its noise.
         at_rest = {key: value for key, value in at_rest.items() if key not in space.keys_of(*self.profiled)}
         rng, noises = np.random.default_rng(seed), [at_rest[key] for key in space.keys_of(*NOISES)]
@@ -220,9 +208,8 @@ class DynamicStrategy(DecisionStrategy):
         return latest
 
     @cached_property
-    def _twin_fit(self) -> tuple[GridObserver, dict[str, float]]:
-        likelihood = self._bound(twin := self.model.as_static())
-        return twin, _static_optimum(_Content.of(likelihood))
+    def _twin_fit(self) -> tuple[GridLikelihood, dict[str, float]]:
+        return (twin := self._bound(self.model.as_static())), _static_optimum(twin)
 
     def _delayed(
         self, params: dict[str, float], now: Array, samples: Array, weights: Array | None = None

@@ -69,8 +69,7 @@ def _chosen(name: str, coefficients: Coefficients) -> list[int]:
 def _of_each(column: str, formula: Formula, parts: Mapping[str, xr.Dataset]) -> Any:
     values: list[Any] = []
     for participant, trials in parts.items():
-        if column not in trials.variables:
-            raise InputError(f"{formula} names the column {column!r}, but there are only: {listed(trials.variables)}.")
+        formula.refuse_missing(trials.variables)
         # A file may give a participant's age on their first row alone.
         own = {label: value for value in set(trials[column].values.tolist()) if (label := level_label(value))}
         if len(own) > 1:

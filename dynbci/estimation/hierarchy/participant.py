@@ -85,7 +85,7 @@ def given_group(likelihood: Likelihood, coefficients: Coefficients, coarse: floa
         "params": params,
         "log_likelihood": value,
         "numerical_error": abs(likelihood.log_likelihood(params, 2 * full) - value),
-        "diagnostics": likelihood.diagnostics(params),
+        "diagnostics": likelihood.diagnostics(params, full),
         "changes": np.subtract(logs(full, points[1:]), logs(coarse, points[1:])).tolist(),
     }
 

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynbci.data.questions import ANSWERS, Array
+from dynbci.data.questions import Array
 from dynbci.engines import hidden
-from dynbci.engines.outcomes import Queries
 from dynbci.engines.vote_times import draws_on_clock
 from dynbci.estimation.api import on_grid
 from dynbci.estimation.covariates.interpolation import interpolated
 from dynbci.estimation.covariates.likelihood import FINER, CovariateLikelihood
 from dynbci.estimation.decisions.groups import Group, Wanted
-from dynbci.estimation.grid.likelihood import GridLikelihood, stimuli_of, with_slips
+from dynbci.estimation.grid.likelihood import GridLikelihood, queries_of, stimuli_of, with_slips
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import Indices
 from dynbci.observers.parts import Values
@@ -106,10 +105,8 @@ def _of_group(
 ) -> tuple[Array, Array]:
     """`stop` and `values` of the group's trials, times the probability of each one's outcome."""
     stage, task, stimuli, own = likelihood.stage, likelihood.task_of(group), stimuli_of(group), group.values(params)
-    process, answers, bins, queries = likelihood.process(group, own, resolution), wanted.answers, outcomes.bins, None
-    if task.response == "continuous":
-        responses = np.column_stack([answers[name] for name in ANSWERS[: 1 + task.both]])
-        queries = Queries(wanted.conditions, answers.get("same", np.full(len(bins), -1)), responses)
+    process, answers, bins = likelihood.process(group, own, resolution), wanted.answers, outcomes.bins
+    queries = queries_of(wanted, task) if task.response == "continuous" else None
     by_button = stage.timing_of[outcomes.conditions]
     pressed = np.maximum(next(iter(answers.values())), 0) if by_button.shape[1] > 1 else 0
     timings, late = by_button[np.arange(len(bins)), pressed], np.flatnonzero(outcomes.unanswered)

@@ -1,11 +1,13 @@
 """The local search."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import least_squares
 
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.space import Vector
@@ -15,10 +17,7 @@ STEP = 1e-4  # of finite differences, in search coordinates
 STEP_RANGE = (5e-7, 3e-4)
 STEP_IN_ERRORS = 0.02  # in standard errors of one coordinate with the others held
 SMALLEST = 1e-60
-FIRST_RADIUS = 0.1
-RETREATS, DOUBLINGS = 5, 3
-STRAIGHT = 0.7  # the share of a straight line's gain, from which a step is worth doubling
-DAMPINGS = np.geomspace(1e-9, 1, 96)[:, None]
+LARGE_COST = 1e6  # SciPy's tolerance is relative; costs near this make it absolute
 
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -27,6 +26,10 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 class Optimum(NamedTuple):
     value: float
     x: Vector
+
+
+class _Arrived(Exception):
+    """Ends a climb before SciPy asks for slopes that it would not use."""
 
 
 def finite_logs(likelihood: Likelihood, params: Values, resolution: float) -> Vector:
@@ -100,49 +103,44 @@ def climb(
     if not len(x) or not steps:
         return start
     slopes = partial(log_slopes, logs, run=run, steps=difference) if difference else Slopes(logs, weights, run)
-    value, here, radius = start.value, at_start, FIRST_RADIUS
-    for _ in range(steps):
-        rows = slopes(x, here)
-        gradient, information, before = weights @ rows, rows.T @ (weights[:, None] * rows), value
-        # Slopes cost many solves and a trial step only one, so each direction is used to the full.
-        for _ in range(RETREATS):
-            move = _scoring_step(gradient, information, x, radius)
-            promised = gradient @ move - move @ information @ move / 2
-            if promised < tolerance / 10:
-                break
-            there = logs(x + move)
-            gain, length = weights @ there - value, float(np.linalg.norm(move))
-            if gain > 0:
-                slope = gradient @ move
-                for _ in range(DOUBLINGS):
-                    if gain < STRAIGHT * slope:
-                        break
-                    further = np.clip(x + 2 * move, 0, 1) - x
-                    if (more := weights @ (beyond := logs(x + further)) - value) <= gain:
-                        break
-                    move, there, gain, slope = further, beyond, more, 2 * slope
-                x, here, value = np.clip(x + move, 0, 1), there, float(weights @ there)
-                radius = length / 2 if gain < promised / 4 else max(radius, 2 * length * (gain > 0.75 * promised))
-                break
-            radius = length / 4
-        if value < before + tolerance:
-            break
-    return Optimum(value, completed(x))
+    latest, best = (np.zeros_like(x), at_start), start
+    stepped: list[Any] = []
 
+    def logs_at(move: Vector) -> Vector:
+        nonlocal latest, best
+        if not np.array_equal(move, latest[0]):
+            latest = move.copy(), logs(x + move)
+            if (value := float(weights @ latest[1])) > best.value:
+                best = Optimum(value, completed(np.clip(x + move, 0, 1)))
+        return latest[1]
 
-def _scoring_step(gradient: Vector, information: NDArray[np.float64], x: Vector, radius: float) -> Vector:
-    """The top of a parabola, within about `radius` of `x` and inside the unit cube."""
-    move, free = np.zeros(len(x)), ~(((x <= 0) & (gradient <= 0)) | ((x >= 1) & (gradient >= 0)))
-    while free.any():
-        curvatures, axes = np.linalg.eigh(information[free][:, free])
-        pulls = (gradient - information @ (move * ~free))[free] @ axes
-        moves = pulls / (np.maximum(curvatures, 0) + np.abs(pulls).sum() / radius * DAMPINGS + 1e-9)
-        move[free] = axes @ moves[np.argmax((moves**2).sum(1) <= radius**2)]
-        inside = np.clip(move, -x, 1 - x)
-        if (inside == move).all():
-            break
-        move, free = inside, free & (inside == move)
-    return move
+    def jacobian(move: Vector) -> NDArray[np.float64]:
+        here = logs_at(move)
+        # Slopes cost many solves and a rejected step only one, so slopes are what is counted.
+        if len(stepped) == steps or (stepped and weights @ here < stepped[-1] + tolerance):
+            raise _Arrived
+        stepped.append(weights @ here)
+        return np.exp(here)[:, None] * slopes(x + move, here)
+
+    def loss(squares: Vector) -> NDArray[np.float64]:
+        costs = 2 * (LARGE_COST + start.value) / len(weights) - weights * np.log(squares)
+        return np.array([costs, -weights / squares, weights / squares**2])
+
+    # Moves start at zero, which makes the first trust radius x_scale.
+    with suppress(_Arrived):
+        least_squares(
+            lambda move: np.exp(logs_at(move)),
+            np.zeros_like(x),
+            jacobian,
+            bounds=(-x - 1e-9, 1 - x + 1e-9),
+            loss=loss,
+            x_scale=0.1,
+            ftol=tolerance / LARGE_COST,
+            xtol=1e-6,
+            gtol=1e-6,
+            max_nfev=2 * steps + 5,
+        )
+    return best
 
 
 def is_apart(one: Any, other: Any, by: float) -> bool:

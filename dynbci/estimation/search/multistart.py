@@ -58,8 +58,8 @@ def search(
     for x in given:
         if climb(likelihood, x, resolution, steps=0).value > best_of(polished, 1)[0].value:
             polished.append(polish(likelihood, x, resolution, run))
-    alone = optima.arrivals_at(ends[0]) < 2
-    return best_of(polished, 1)[0], alone * (ends[0].value - ends[:2][-1].value)
+    alone = len(ends) > 1 and optima.arrivals_at(ends[0]) < 2
+    return best_of(polished, 1)[0], ends[0].value - ends[1].value if alone else 0.0
 
 
 def polish(likelihood: Likelihood, x: Vector, resolution: float, run: Mapper) -> Optimum:
@@ -132,9 +132,7 @@ class _Optima:
             known = max(self.known_values, default=leader)
             needed = leader - SLACK - RUGGED * (leader - known)
             hopeful = [
-                now
-                for now in after
-                if now.value + min(PROMISE * now.gain, HOPELESS[round_ + 1] * trials) > needed
+                now for now in after if now.value + min(PROMISE * now.gain, HOPELESS[round_ + 1] * trials) > needed
             ]
             field = _best_per_basin(now for now in hopeful if not self._is_bound_for_an_end(now))
             self.arrivals += [now for now in hopeful if all(now is not other for other in field)]
