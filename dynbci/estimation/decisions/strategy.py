@@ -7,7 +7,7 @@ import numpy as np
 
 from dynbci.data.questions import Array
 from dynbci.estimation.decisions.likelihood import DecisionLikelihood
-from dynbci.estimation.search.climb import climb, is_apart
+from dynbci.estimation.search.climb import best_of, climb, is_apart
 from dynbci.estimation.search.strategy import Candidate, Strategy
 from dynbci.estimation.space import Vector
 from dynbci.observers.parts import RESPONSE_STAGE
@@ -34,13 +34,14 @@ class DecisionStrategy(Strategy):
 
     def alternatives(self, x: Vector) -> Iterator[Vector]:
         """Each account of the fastest and slowest trials gets a climb along the response stage."""
-        likelihood, coarse = self.likelihood, self.likelihood.coarse
+        likelihood, coarse = self.likelihood, self.coarse
         if not likelihood.task.timed:
             return
         space, here = likelihood.space, climb(likelihood, x, coarse, steps=0)
         moving = space.among(likelihood.model.named(*RESPONSE_STAGE))
-        for start in _with_other_tails(likelihood, x, coarse):
-            other = climb(likelihood, start, coarse, steps=20, tolerance=0.1, moving=moving)
+        tails = _with_other_tails(likelihood, x, coarse)
+        ends = [climb(likelihood, start, coarse, steps=20, tolerance=0.1, moving=moving) for start in tails]
+        for other in best_of(ends, len(ends), ANOTHER_TAIL / 4):
             if other.value > here.value + 0.1 or (
                 other.value > here.value - CLOSE and is_apart(other, here, ANOTHER_TAIL)
             ):

@@ -80,6 +80,7 @@ class DynamicStrategy(DecisionStrategy):
     def __init__(self, likelihood: GridLikelihood) -> None:
         super().__init__(likelihood)
         assert isinstance(likelihood.model, DynamicObserver)
+        self.coarse = self.rough
         self.model, self.space, self.samples = likelihood.model, likelihood.space, len(likelihood.stage.onsets)
         # A change is noisy enough, and a plan makes up for the samples' steps.
         self.has_cliffs = not (self.model.rule.compares or self.model.rule.plans)
@@ -94,9 +95,7 @@ class DynamicStrategy(DecisionStrategy):
         twin, at_rest = self._twin_fit
         if self.model.nests(twin.model):
             middle = (self.space.start_lower + self.space.start_upper) / 2
-            yield self._climbed(
-                self.space.moved(middle, self.model.embed(twin.model, at_rest)), self.likelihood.coarse, steps=0
-            )
+            yield self._climbed(self.space.moved(middle, self.model.embed(twin.model, at_rest)), self.coarse, steps=0)
 
     def starts(self, seed: int) -> Iterator[Vector]:
         # Noise in the answer and noise in the senses look alike to the twin.

@@ -24,7 +24,7 @@ HOPELESS = (0.8, 0.25, 0.1, 0.03)
 CLOSE = 10.0  # nats between optima
 WORTH_A_HOP = 5.0  # nats behind the best optimum
 CONFIRMED = 3  # arrivals at the best optimum, after which one hop without a gain is enough
-PATIENCE = 4  # such hops until then
+PATIENCE = 3  # such hops until then
 ARRIVED = 3.0  # nats: how near to an optimum of its basin a short climb must come
 MOST_HOPS = 10
 APART = 0.02
@@ -66,7 +66,7 @@ def polish(likelihood: Likelihood, x: Vector, resolution: float, run: Mapper) ->
     """On the edge of a cliff a climb can stall, and one with other finite differences often goes on."""
     best = climb(likelihood, x, resolution, steps=0)
     for difference in (None, 2e-5, None, 2e-5, None):
-        before, best = best, climb(likelihood, best.x, resolution, steps=25, difference=difference, run=run)
+        before, best = best, climb(likelihood, best.x, resolution, steps=25, tolerance=0.02, difference=difference, run=run)
         if best.value < before.value + 0.2:
             break
     return best

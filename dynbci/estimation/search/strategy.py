@@ -31,6 +31,8 @@ class Strategy:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
+        #: The resolution of full climbs.
+        self.coarse = likelihood.coarse
 
     def known_optima(self) -> Iterable[Candidate]:
         """Those that a search of a smaller model has found. No other point in their basins is pursued."""
@@ -62,7 +64,7 @@ class Strategy:
         return self._climbed(x, self.rough, steps=4, tolerance=0.2)
 
     def full_climb(self, x: Vector) -> Candidate:
-        return self._climbed(x, self.likelihood.coarse, steps=20, tolerance=0.05)
+        return self._climbed(x, self.coarse, steps=20, tolerance=0.05)
 
     def _climbed(self, x: Vector, resolution: float, **options: Any) -> Candidate:
         start = climb(self.likelihood, x, resolution, steps=0)
