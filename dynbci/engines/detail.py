@@ -62,7 +62,7 @@ def details(
         crowded = _up_to(2.0 if costly else 3.0, reported / span / BROAD)
         rows = max(least, crowded) * (LONE if alone else 1.0)
         # Where the other cue settles the answer, boundaries cross its axis squarely, so their errors add up.
-        dominant = _up_to(2.0 if costly else 4.0, reported / min(DOMINANT * other, span))
+        dominant = _up_to(2.7 if costly else 4.0, reported / min(DOMINANT * other, span))
         # A posterior narrower than a cell hops from cell to cell, which is abrupt on the scale of its own width.
         out[:, sample] = max(rows, _up_to(2.0, reported / other / UNEQUAL), _up_to(4.0, cell / reported))
         if not alone:

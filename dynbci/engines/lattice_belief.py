@@ -184,9 +184,9 @@ class LatticeBelief(Belief):
         return np.broadcast_to((self.locations @ self._a / self._a.sum(1))[..., None], self.shape)
 
     def expect(self, values: Array) -> Array:
-        each = np.asarray(values, self._b.dtype).reshape(-1, len(self.locations), 1)
-        sums = np.array([self._with_b(own * self._a) for own in each])
-        return sums.reshape(*np.shape(values)[:-1], *self.shape) / self._total
+        if (values := np.asarray(values, self._b.dtype)).ndim > 1:
+            return np.array([self.expect(each) for each in values])
+        return self._with_b(values[:, None] * self._a) / self._total
 
     @property
     def _button_masses(self) -> Array:

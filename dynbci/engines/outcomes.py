@@ -1,6 +1,7 @@
 """What the observer answers where it stops, integrated over each condition's running means."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,15 @@ from dynbci.engines import ramps
 from dynbci.engines.choices import Choice, above, choices, planes_of
 from dynbci.engines.gaussians import response_densities
 from dynbci.engines.lattice_belief import LatticeBelief
-from dynbci.engines.solver import Stop, stops
+from dynbci.engines.solver import Stop, TooManyNodes, stops
 from dynbci.engines.stimuli import Stimuli
 from dynbci.observers.grid import Array
 from dynbci.observers.process import Process
 
 MOST_REFINEMENT = 4.0
+#: Ramps overshoot, so outcomes that are all but impossible can come out below zero. This much of that shows a band too
+#: thin for the lattice, and the solve is repeated at a resolution higher by `FINER`.
+OVERSHOOT, FINER = 2e-4, 1.5
 
 
 class Queries(NamedTuple):
@@ -27,31 +31,31 @@ class Queries(NamedTuple):
     responses: Array
 
 
-class Solution(NamedTuple):
-    """P(stop at each sample) as (condition, sample), and the chance of each outcome jointly with that."""
+def solve_buttons(process: Process, stimuli: Stimuli, task: Task, resolution: float, confidence: bool = False) -> Array:
+    """The chance of each outcome, as (condition, sample, same, button, other button).
 
-    times: Array
-    outcomes: Array
-
-
-def solve_buttons(
-    process: Process, stimuli: Stimuli, task: Task, resolution: float, confidence: bool = False
-) -> Solution:
-    """Outcomes are (condition, sample, same, button, other button), with length 1 for what the task does not ask.
-
-    With `confidence`, each is weighted by the posterior mass of its button.
+    An axis has length 1 if the task does not ask it. With `confidence`, each outcome is weighted by the posterior mass
+    of its button.
     """
+    table, overshoot = _table(process, stimuli, task, resolution, confidence)
+    # The share rises gradually, so that the likelihood stays continuous. A search's rough solves need no such care.
+    if (share := min(overshoot / OVERSHOOT - 1, 1)) > 0 and 1 <= resolution < 3:
+        with suppress(TooManyNodes):
+            table += share * (_table(process, stimuli, task, resolution + FINER, confidence)[0] - table)
+    return table.transpose(0, 4, 1, 2, 3)
+
+
+def _table(process: Process, stimuli: Stimuli, task: Task, resolution: float, confidence: bool) -> tuple[Array, float]:
+    """The outcomes, with the sample as their last axis, and the mean mass that came out below zero."""
     buttons = len(task.buttons) if task.response == "buttons" else 1
     shape = (2 if task.unity else 1, buttons, buttons if task.both else 1)
-    # The response stage runs along time, so that is the last axis in memory.
     table = np.zeros((len(stimuli), *shape, process.samples))
     for stop in stops(process, stimuli, resolution):
         for _, same, planes in button_planes(process, stop, task):
             if confidence:
                 planes *= np.moveaxis(stop.belief.button_masses, -1, 0)[:, None]
             _add(table, same, stop.samples.start, stop.lattice.integrate(planes))
-    times = _tidied(table.reshape(len(table), -1, process.samples), not confidence)
-    return Solution(times, table.transpose(0, 4, 1, 2, 3))
+    return table, _tidied(table.reshape(len(table), -1), not confidence)
 
 
 @kernel
@@ -63,23 +67,18 @@ def _add(table: Array, same: int, first: int, found: Array) -> None:
 
 
 @kernel
-def _tidied(table: Array, normalise: bool) -> Array:
-    """Return the sum over outcomes of `table` (condition, outcome, sample), once that is non-negative.
-
-    Ramps overshoot a little, so outcomes that are all but impossible can come out just below zero.
-    """
-    conditions, outcomes, samples = table.shape
-    times = np.zeros((conditions, samples))
-    for condition in range(conditions):
-        own, total = table[condition].ravel(), 0.0
-        for at in range(len(own)):
-            own[at] = 0.0 if own[at] < 0 else own[at]
-            total += own[at]
-        for outcome in range(outcomes):
-            for sample in range(samples):
-                table[condition, outcome, sample] *= 1 / total if normalise else 1.0
-                times[condition, sample] += table[condition, outcome, sample]
-    return times
+def _tidied(table: Array, normalise: bool) -> float:
+    """Make each row of `table` non-negative, and perhaps sum to 1. Return the mean of what that added."""
+    added = 0.0
+    for condition in range(len(table)):
+        row, total = table[condition], 0.0
+        for at in range(len(row)):
+            below = -row[at] if row[at] < 0 else 0.0
+            row[at] += below
+            total, added = total + row[at], added + below
+        if normalise:
+            row /= total
+    return added / len(table)
 
 
 def button_planes(process: Process, stop: Stop, task: Task) -> Iterator[tuple[int, int, Array]]:
@@ -100,8 +99,10 @@ def button_planes(process: Process, stop: Stop, task: Task) -> Iterator[tuple[in
         yield common, same, planes
 
 
-def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution: float, queries: Queries) -> Solution:
-    """Outcomes are densities, as (query, sample).
+def solve_continuous(
+    process: Process, stimuli: Stimuli, task: Task, resolution: float, queries: Queries
+) -> tuple[Array, Array]:
+    """P(stop) as (condition, sample), and the density of each outcome jointly with that, as (query, sample).
 
     On a clipped scale, a response at or past an end scores the probability of the whole tail beyond that end.
     """
@@ -111,7 +112,7 @@ def solve_continuous(process: Process, stimuli: Stimuli, task: Task, resolution:
         for _, index, mass, wanted, density in scale_planes(process, stop, task, queries):
             densities[wanted, stop.samples.start + index] += density(mass)
     times = np.maximum(times, 0)
-    return Solution(times / times.sum(1, keepdims=True), np.maximum(densities, 0))
+    return times / times.sum(1, keepdims=True), np.maximum(densities, 0)
 
 
 def scale_resolution(process: Process, task: Task, resolution: float) -> float:

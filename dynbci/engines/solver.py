@@ -27,6 +27,10 @@ LONGEST_RUN = 16
 MAX_NODES = 4_000_000
 
 
+class TooManyNodes(InputError):
+    pass
+
+
 class Lattice(NamedTuple):
     """Both axes at a run of samples, and each condition's row of their weights."""
 
@@ -98,7 +102,7 @@ def _fused(streams: list[Stream]) -> list[Stream]:
 def _runs(process: Process, heights: list[int], widths: list[int]) -> Iterator[tuple[slice, int, int]]:
     """Runs of samples, and the shape of their lattices. The shape stays as it is while no evidence comes."""
     if max(heights) * max(widths) > MAX_NODES:
-        raise InputError(
+        raise TooManyNodes(
             f"The solver would need {max(heights):,} x {max(widths):,} nodes, too many for memory. Lower the "
             "resolution, or use fewer distinct locations" + (": a leak needs nodes for each." if process.leak else ".")
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dynbci.compiled import kernel
 from dynbci.data.questions import ANSWERS, Choice, Columns
 from dynbci.data.task import Task
 from dynbci.data.trials import level_label
@@ -96,7 +97,8 @@ class ParameterSpace:
         A coefficient is 0 unless given. Where a parameter is tied to another, so are its coefficients.
         """
         space, constraints = copy.copy(self), dict(model.constraints())
-        vars(space).pop("ranges", None)
+        for remembered in ("ranges", "_maps", "_sources"):
+            vars(space).pop(remembered, None)
         for name in ("keys", "fixed", "tied", "free"):
             setattr(space, name, copy.copy(getattr(self, name)))
         for key, target in self.tied.items():
@@ -197,18 +199,18 @@ class ParameterSpace:
 
     def params(self, x: Vector) -> dict[str, float]:
         """Every key's value at the search coordinates `x`."""
-        values = (_value(parameter, at) for parameter, at in zip(self.ranges, x.tolist(), strict=True))
-        return self.completed(dict(zip(self.free, values, strict=True)))
+        return self.completed(dict(zip(self.free, self.free_values(x).tolist(), strict=True)))
 
     def free_values(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """The free keys' values at many `points` (..., key) at once."""
-        found = np.empty(points.shape)
-        for index, parameter in enumerate(self.ranges):
-            low, high = (_straightened(parameter, bound) for bound in parameter.bounds)
-            at = low + (high - low) * points[..., index].clip(0, 1)
-            value = parameter.soft_zero * np.sinh(at) if parameter.soft_zero else np.exp(at) if parameter.log else at
-            found[..., index] = value.clip(*parameter.bounds)
-        return found
+        flat = np.ascontiguousarray(points, float).reshape(math.prod(points.shape[:-1]), len(self.free))
+        return _values(flat, self._maps).reshape(points.shape)
+
+    @cached_property
+    def _maps(self) -> NDArray[np.float64]:
+        """For each free key: its bounds, those on the search's scale, its `soft_zero`, and whether that is a log."""
+        rows = [(*p.bounds, *(_straightened(p, at) for at in p.bounds), p.soft_zero or 0, p.log) for p in self.ranges]
+        return np.array(rows, float).reshape(-1, 6)
 
     def coordinates(self, params: Mapping[str, float]) -> Vector:
         """The search coordinates nearest to `params`: the range of each free key runs from 0 to 1."""
@@ -252,7 +254,11 @@ class ParameterSpace:
     def completed(self, free: Mapping[Any, float]) -> dict[str, float]:
         """Every key's value, from those of the `free` keys."""
         values = {**self.fixed, **self._idle, **free}
-        return {str(key): values[self.tied.get(key, key)] for key in self.keys}
+        return {text: values[source] for text, source in self._sources}
+
+    @cached_property
+    def _sources(self) -> list[tuple[str, Key]]:
+        return [(str(key), self.tied.get(key, key)) for key in self.keys]
 
     def _key(self, name: str, level: tuple[str, ...]) -> Key:
         return next((key for key in self.keys_of(name) if key.level == level), Key(name, level))
@@ -334,10 +340,12 @@ def _coordinate(parameter: Parameter, value: float) -> float:
     return (at - start) / (end - start)
 
 
-def _value(parameter: Parameter, coordinate: float) -> float:
-    low, high = parameter.bounds
-    if not 0 < coordinate < 1:
-        return low if coordinate <= 0 else high
-    at = (1 - coordinate) * _straightened(parameter, low) + coordinate * _straightened(parameter, high)
-    value = parameter.soft_zero * math.sinh(at) if parameter.soft_zero else math.exp(at) if parameter.log else at
-    return min(max(value, low), high)
+@kernel
+def _values(points: NDArray[np.float64], maps: NDArray[np.float64]) -> NDArray[np.float64]:
+    out = np.empty_like(points)
+    for point, key in np.ndindex(points.shape):
+        (low, high, start, end, soft_zero, log), share = maps[key], points[point, key]
+        at = (1 - share) * start + share * end
+        value = soft_zero * math.sinh(at) if soft_zero else math.exp(at) if log else at
+        out[point, key] = high if share >= 1 else min(max(value, low), high) if share > 0 else low
+    return out

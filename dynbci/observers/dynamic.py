@@ -194,7 +194,7 @@ class GridObserver(DecisionObserver):
         world = _world(layout, self.prior, values.get("p_common", 0.5), **self.prior.own(values))
         if values.get("sampling_time") and values["n_samples"] == np.inf:
             raise InputError("With a sampling_time, infinitely many samples would take for ever. Give n_samples.")
-        readout = HEAVIEST if self.readout == SAMPLING and values.get("n_samples") == np.inf else self.readout
+        readout = HEAVIEST if values.get("n_samples") == np.inf and self.readout == SAMPLING else self.readout
         process = Process(
             world, senses, None, readout, values, np.empty(0), matches_unity=self.matches_unity, step=step
         )

@@ -14,7 +14,7 @@ from dynbci.observers.lazy import lazy
 from dynbci.observers.plugins import Plugin, Readout, Rule, Statistic
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Sense:
     """One modality: its noise per sample, where it places a stimulus on average, and the weight of each sample."""
 
@@ -28,7 +28,7 @@ class Sense:
         return self.weights / self.sigma**2
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Process:
     """`senses` are those of the trial, the reported one first. The last sample always stops, so it has no criterion.
 
@@ -87,7 +87,7 @@ class Process:
 
     def prior_statistic(self) -> float:
         """What a change rule compares the first sample with."""
-        dtype = dtype_for(self.world, min(after[self.first + 1] for after in self.precisions.values()))
+        dtype = dtype_for(self.world, min(sense.brings[self.first] for sense in self.senses.values()))
         # Processes share their world, so it keeps this belief and the summaries that were asked of it.
         if (belief := vars(self.world).get(key := f"prior in {dtype.__name__}")) is None:
             belief = vars(self.world)[key] = PairedBelief(self.world, Cue(np.zeros(1), 0.0), None, dtype)

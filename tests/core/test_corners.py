@@ -114,7 +114,7 @@ def slider_chances(responses, both):
     stimuli, first = Stimuli("AV", (np.array([-1.0]), np.array([6.0]))), np.zeros(len(responses), int)
     solved = solve_continuous(process, stimuli, task, 1.0, Queries(first, first - 1, np.array(responses, float)))
     many = stimuli.take(np.zeros(60_000, int))
-    return solved.outcomes[:, 0], simulator.run(process, many, task, np.random.default_rng(0), False, False)
+    return solved[1][:, 0], simulator.run(process, many, task, np.random.default_rng(0), False, False)
 
 
 def test_the_ends_of_a_slider_hold_their_tails():

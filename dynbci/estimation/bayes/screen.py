@@ -178,4 +178,4 @@ class _TwoStages:
         presses, chances = np.split(tables.astype(float), [self.like.presses.size], axis=1)
         presses = presses.reshape(len(params), *self.like.presses.swapaxes(1, 2).shape).swapaxes(2, 3)
         decisions = map(Decisions, presses, chances.reshape(len(params), *self.like.chances.shape))
-        return np.array(list(map(self.likelihood._scored, params, decisions)))
+        return np.array(list(map(self.likelihood.scored, params, decisions)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dynbci.compiled import kernel
 from dynbci.data.questions import Array
 from dynbci.estimation.space import Indices, Vector
 
@@ -29,11 +30,11 @@ def interpolated(evaluate: Evaluate, offsets: Mapping[str, Vector], rows: Indice
     if not offsets:
         return evaluate([{}], rows)[0]
     (name, own), *others = ((name, values[rows]) for name, values in offsets.items())
-    if (width := np.ptp(own)) == 0:
+    if (width := own.max() - (least := own.min())) == 0:
         place, lines = np.zeros(len(rows)), {name: (float(own[0]), 0.0)}
     else:
-        place = (own - own.min()) * (2 / width) - 1
-        lines = {name: (float(own.min() + width / 2), float(width / 2))}
+        place = (own - least) * (2 / width) - 1
+        lines = {name: (float(least + width / 2), float(width / 2))}
         # Parameters that follow one covariate move along one line, and share its nodes.
         lines |= {other: line for other, values in others if (line := _line(place, values))}
     rest = {name: values for name, values in offsets.items() if name not in lines}
@@ -45,7 +46,8 @@ def interpolated(evaluate: Evaluate, offsets: Mapping[str, Vector], rows: Indice
         inner = (lambda more, rows, node=node: evaluate([node | each for each in more], rows) for node in nodes)
         return np.array([interpolated(function, rest, rows, resolution) for function in inner])
 
-    which, distinct = pd.factorize(place)
+    # The first rows mostly show that there are too many values to take each.
+    which, distinct = pd.factorize(place) if len(set(place[:64].tolist())) <= NODES[-1] else (place, place)
     values = np.empty(0)
     for count in NODES:
         if len(distinct) <= count and not rest:
@@ -59,10 +61,22 @@ def interpolated(evaluate: Evaluate, offsets: Mapping[str, Vector], rows: Indice
         coefficients = (to_coefficients @ flat.reshape(count, -1)).reshape(flat.shape)
         last = np.abs(coefficients[count - count // 4 :]).max(0)
         if _squared_errors(last, coefficients[0]).mean() <= (SMOOTH / resolution**2) ** 2:
-            found = np.einsum("rn,nrk->rk", np.polynomial.chebyshev.chebvander(place, count - 1), coefficients)
-            return np.maximum(found, flat.min(0) / 2).reshape(values.shape[1:])
+            return _polynomials(coefficients, place, flat).reshape(values.shape[1:])
     found = _by_bisection(lambda x, own: at(x, rows[own]).reshape(len(own), -1), place, nodes, flat, resolution)
     return found.reshape(values.shape[1:])
+
+
+@kernel
+def _polynomials(coefficients: Array, place: Vector, values: Array) -> Array:
+    """Each row's Chebyshev series at its own place, by Clenshaw's rule, but no less than half its lowest value."""
+    out = np.empty(values.shape[1:])
+    for row, column in np.ndindex(out.shape):
+        later, latest, lowest = 0.0, 0.0, values[0, row, column]
+        for degree in range(len(coefficients) - 1, 0, -1):
+            later, latest = coefficients[degree, row, column] + 2 * place[row] * later - latest, later
+            lowest = min(lowest, values[degree, row, column])
+        out[row, column] = max(coefficients[0, row, column] + place[row] * later - latest, lowest / 2)
+    return out
 
 
 class _Piece(NamedTuple):

@@ -116,13 +116,12 @@ class DecisionLikelihood(Likelihood):
         return self.decisions_for(self.condition_of_cell, self.cells)
 
     @cached_property
-    def _observed(self) -> tuple[Indices, Vector, Indices]:
-        """Each outcome's timing and its chance under a lapse, and which outcomes are late."""
-        timings = self._timings(self.condition_of_cell, self.cells)
-        return timings, self._by_chance(self.cells), np.flatnonzero(self.cells["bin"] == self.task.bins)
+    def _observed(self) -> tuple[Indices, Vector]:
+        """Each outcome's timing, and its chance under a lapse."""
+        return self._timings(self.condition_of_cell, self.cells), self._by_chance(self.cells)
 
     def probabilities(self, params: Values, resolution: float = 1.0) -> Vector:
-        return self._scored(params, self.decisions(params, resolution))
+        return self.scored(params, self.decisions(params, resolution))
 
     def at_offsets(
         self, params: Sequence[Values], cells: Indices, offsets: Mapping[str, Vector], resolution: float
@@ -134,7 +133,7 @@ class DecisionLikelihood(Likelihood):
         else:
             decided = zip(params, (self.decisions(each, resolution) for each in params), strict=True)
         if not offsets:
-            return np.array([self._scored(*each) for each in decided])[:, cells]
+            return np.array([self.scored(*each) for each in decided])[:, cells]
         return np.array([self._scored_with(*each, cells, offsets) for each in decided])
 
     @cached_property
@@ -142,37 +141,27 @@ class DecisionLikelihood(Likelihood):
         columns = {part.parameters[0].name: part.shifts for part in self.model.parts if part.shifts}
         return cache(lambda copies: Shifted(self, columns, copies) if columns and copies > 1 else None)
 
-    def _scored(self, params: Values, decisions: Decisions) -> Vector:
-        (timings, by_chance, late_cells), conditions = self._observed, self.condition_of_cell
-        lapse, miss = self.stage.rates(params)
+    def scored(self, params: Values, decisions: Decisions) -> Vector:
+        """The probability of each cell, once `decisions` have passed through the response stage."""
+        (timings, by_chance), conditions, bins = self._observed, self.condition_of_cell, self.cells["bin"]
         if not self.task.timed:
-            return (1 - lapse)[conditions] * decisions.chances.sum(1) + lapse[conditions] * by_chance
-        in_time, late = self.stage.in_bins(params, decisions.chances, timings, self.cells["bin"], decisions.presses)
-        decided, guessed, late = self._shares(lapse, miss, late)
-        found = decided[conditions] * in_time + guessed[conditions] * by_chance
-        found[late_cells] = late[conditions[late_cells]]
-        return found
+            lapse = self.stage.rates(params)[0][conditions]
+            return (1 - lapse) * decisions.chances.sum(1) + lapse * by_chance
+        in_time, late = self.stage.in_bins(params, decisions.chances, timings, bins, decisions.presses)
+        return self.stage.with_lapses(params, in_time, late[conditions], by_chance, conditions, bins)
 
     def _scored_with(
         self, params: Values, decisions: Decisions, cells: Indices, offsets: Mapping[str, Vector]
     ) -> Vector:
-        """`_scored` for `cells` that each have a latency of their own."""
-        timings, by_chance, _ = self._observed
+        """`scored` for `cells` that each have a latency of their own."""
+        timings, by_chance = self._observed
         conditions, bins = self.condition_of_cell[cells], self.cells["bin"][cells]
         in_time = self.stage.in_own_bins(params, offsets, decisions.chances[cells], timings[cells], bins)
         late, rows = np.zeros(len(cells)), np.flatnonzero((bins == self.task.bins) | (self.task.late == "removed"))
         if len(rows):
             own = {name: values[rows] for name, values in offsets.items()}
             late[rows] = self.stage.own_late(params, own, decisions.presses[conditions[rows]], conditions[rows])
-        lapse, miss = self.stage.rates(params)
-        decided, guessed, late = self._shares(lapse[conditions], miss[conditions], late)
-        return np.where(bins == self.task.bins, late, decided * in_time + guessed * by_chance[cells])
-
-    def _shares(self, lapse: Vector, miss: Vector, late: Vector) -> tuple[Vector, Vector, Vector]:
-        """The weights of decisions and of lapses among responses, and the chance that none comes in time."""
-        late = (1 - lapse) * late + lapse / (self.task.bins + 1)
-        kept = 1 / np.maximum(1 - late, 1e-300) if self.task.late == "removed" else 1 - miss
-        return kept * (1 - lapse), kept * lapse, miss + (1 - miss) * late
+        return self.stage.with_lapses(params, in_time, late, by_chance[cells], conditions, bins)
 
     def rt_distribution(self, params: Values, resolution: float = 1.0) -> Array:
         """P(RT bin) as (condition, bin)."""

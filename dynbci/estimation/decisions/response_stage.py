@@ -53,7 +53,8 @@ class ResponseStage:
         ]
         # The built-in ones take arrays too, so each trial can have values of its own.
         self.direct = [*TERMS, *(own if self.latency.function in (lognormal, gamma) else ())]
-        self._keys = space.keys_of(*names)
+        self._keys, self._rate_keys = space.keys_of(*names), space.keys_of("lapse", "miss")
+        self._last_rates: tuple[Any, Any] = None, None
         self._last: tuple[Any, Array] = None, np.empty(0)
         # Most pairs of a bin's edge and a decision time are the same time apart.
         waits = np.maximum(task.edges[:, None] - self.clock, 0)
@@ -62,8 +63,19 @@ class ResponseStage:
 
     def rates(self, params: Values) -> tuple[Vector, Vector]:
         """The chance of a lapse and of a miss, in each condition."""
-        lapse = self.space.spread("lapse", params)
-        return lapse, self.space.spread("miss", params) if "miss" in self.space.levels else np.zeros_like(lapse)
+        last, values = self._last_rates, [params[key] for key in self._rate_keys]
+        if last[0] != values:
+            lapse = self.space.spread("lapse", params)
+            miss = self.space.spread("miss", params) if "miss" in self.space.levels else np.zeros_like(lapse)
+            last = self._last_rates = values, (lapse, miss)
+        return last[1]
+
+    def with_lapses(
+        self, params: Values, in_time: Vector, late: Vector, by_chance: Vector, conditions: Indices, bins: Indices
+    ) -> Vector:
+        """The probability of each outcome, from that of its decision's being `in_time` or `late`, and of a guess."""
+        removed = self.task.late == "removed"
+        return _with_lapses(in_time, late, by_chance, *self.rates(params), conditions, bins, self.task.bins, removed)
 
     def bins(self, params: Values) -> Array:
         """P(RT bin | decision time) as (timing, bin, time), the late bin last. Without RTs there is one bin."""
@@ -171,6 +183,30 @@ class ResponseStage:
 
 def _values(keys: Any, params: Values) -> dict[str, float]:
     return {name: params[key] for name, key in keys.items()}
+
+
+@kernel
+def _with_lapses(
+    in_time: Array,
+    late: Array,
+    by_chance: Array,
+    lapses: Array,
+    misses: Array,
+    conditions: Array,
+    bins: Array,
+    late_bin: int,
+    removed: bool,
+) -> Array:
+    found = np.empty(len(bins))
+    for outcome, condition in enumerate(conditions):
+        lapse, miss = lapses[condition], misses[condition]
+        unanswered = (1 - lapse) * late[outcome] + lapse / (late_bin + 1)
+        if bins[outcome] == late_bin:
+            found[outcome] = miss + (1 - miss) * unanswered
+        else:
+            kept = 1 / max(1 - unanswered, 1e-300) if removed else 1 - miss
+            found[outcome] = kept * ((1 - lapse) * in_time[outcome] + lapse * by_chance[outcome])
+    return found
 
 
 @kernel

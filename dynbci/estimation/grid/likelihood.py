@@ -72,10 +72,12 @@ class GridLikelihood(DecisionLikelihood):
         if task.response == "continuous":
             times, densities = solve_continuous(process, stimuli, task, resolution, queries_of(wanted, task))
             return Decisions(times[..., None], densities)
-        times, table = solve_buttons(process, stimuli, task, resolution)
-        table = self._on_clock(table, process, stimuli, task, resolution)
+        table, stops = solve_buttons(process, stimuli, task, resolution), None
+        if self.model.sampling_time and task.timed:
+            stops, stage = table.sum((2, 3, 4)), self.stage
+            table = with_vote_times(table, process, stimuli, task, resolution, stage.onsets, stage.clock)
         decisions = wanted.of_table(with_slips(table, values.get("slip", 0.0)).transpose(0, 1, 3, 4, 2))
-        return decisions._replace(stops=times)
+        return Decisions(decisions.presses, decisions.chances, stops)
 
     def decide(
         self,
@@ -112,8 +114,8 @@ class GridLikelihood(DecisionLikelihood):
             table = np.full((*timings.shape, len(self.stage.onsets)), np.nan)
             for group in (group for group in self.groups if self.task_of(group).buttons):
                 process = self.process(group, group.values(params), resolution)
-                solution = solve_buttons(process, stimuli_of(group), task, resolution, weighted)
-                table[group.rows] = solution.outcomes.sum((2, 4)).swapaxes(1, 2)
+                outcomes = solve_buttons(process, stimuli_of(group), task, resolution, weighted)
+                table[group.rows] = outcomes.sum((2, 4)).swapaxes(1, 2)
             joint[weighted] = self.labelled(self.over_time(params, table, timings), {"response": task.buttons}, "")
         confidence = joint[True] / joint[False].where(joint[False] > 1e-6)
         return xr.Dataset({"confidence": confidence.clip(0, 1), "probability": joint[False]})
@@ -196,11 +198,6 @@ class GridLikelihood(DecisionLikelihood):
 
     def grid_locations(self) -> Vector:
         return self.layout.locations
-
-    def _on_clock(self, table: Array, process: Process, stimuli: Stimuli, task: Task, resolution: float) -> Array:
-        if not (self.model.sampling_time and task.timed):
-            return table
-        return with_vote_times(table, process, stimuli, task, resolution, self.stage.onsets, self.stage.clock)
 
     def task_of(self, group: Group) -> Task:
         """Trials with no report ask for unity alone."""

@@ -19,7 +19,7 @@ import scipy
 from dynbci.estimation.decisions.strategy import CLOSE, DecisionStrategy, with_matched_latency
 from dynbci.estimation.grid.likelihood import GridLikelihood
 from dynbci.estimation.search.climb import Optimum, best_of, climb
-from dynbci.estimation.search.multistart import search
+from dynbci.estimation.search.multistart import AGREE, search
 from dynbci.estimation.search.strategy import Candidate
 from dynbci.estimation.space import Vector
 from dynbci.files import to_json
@@ -27,7 +27,7 @@ from dynbci.observers.dynamic import DynamicObserver, GridObserver
 from dynbci.observers.grid import Array
 from dynbci.observers.parts import RESPONSE_STAGE, Values
 
-STARTS = 48
+STARTS, BISECTIONS = 48, 7
 #: In each round of short climbs: stopping noise, as a share of the criterion's step from one sample to the next.
 COOLING = (0.3, 0.06, 0.0)
 STEPS = (2, 2, 3)
@@ -80,10 +80,11 @@ class DynamicStrategy(DecisionStrategy):
     def __init__(self, likelihood: GridLikelihood) -> None:
         super().__init__(likelihood)
         assert isinstance(likelihood.model, DynamicObserver)
-        self.coarse = self.rough
         self.model, self.space, self.samples = likelihood.model, likelihood.space, len(likelihood.stage.onsets)
         # A change is noisy enough, and a plan makes up for the samples' steps.
         self.has_cliffs = not (self.model.rule.compares or self.model.rule.plans)
+        # The rough solve's ripple stalls a climb along a cliff.
+        self.coarse = likelihood.coarse if self.has_cliffs else self.rough
         wants_noise = self.has_cliffs and not self.model.stop_noise
         self.noisy = self._bound(replace(self.model, stop_noise=True)) if wants_noise else None
         self.reports = [np.flatnonzero(likelihood.conditions["report"] == modality) for modality in "AV"]
@@ -96,6 +97,21 @@ class DynamicStrategy(DecisionStrategy):
         if self.model.nests(twin.model):
             middle = (self.space.start_lower + self.space.start_upper) / 2
             yield self._climbed(self.space.moved(middle, self.model.embed(twin.model, at_rest)), self.coarse, steps=0)
+
+    def improvements(self, known: Candidate) -> Iterator[Vector]:
+        """The twin, with a criterion at which a few trials go on. Few starts fall into so narrow a range."""
+        criterion, tried = self.space.among(("criterion",)), []
+        at_once = float(self.model.rule.easier > 0)
+        goes_on = 1 - at_once
+        for extra_samples in (0.15, 0.01) if criterion.any() else ():
+            stops = at_once
+            for _ in range(BISECTIONS):
+                middle = (stops + goes_on) / 2
+                tried.append(climb(self.likelihood, x := np.where(criterion, middle, known.x), self.rough, steps=0))
+                more = self._mean_samples(self.times(x)).mean() > 1 + extra_samples
+                stops, goes_on = (stops, middle) if more else (middle, goes_on)
+        least = climb(self.likelihood, known.x, self.rough, steps=0).value + AGREE
+        yield from (x for value, x in best_of(tried, 1) if value > least)
 
     def starts(self, seed: int) -> Iterator[Vector]:
         # Noise in the answer and noise in the senses look alike to the twin.

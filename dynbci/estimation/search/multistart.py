@@ -24,7 +24,7 @@ HOPELESS = (0.8, 0.25, 0.1, 0.03)
 CLOSE = 10.0  # nats between optima
 WORTH_A_HOP = 5.0  # nats behind the best optimum
 CONFIRMED = 3  # arrivals at the best optimum, after which one hop without a gain is enough
-PATIENCE = 3  # such hops until then
+PATIENCE = 4  # such hops until then
 ARRIVED = 3.0  # nats: how near to an optimum of its basin a short climb must come
 MOST_HOPS = 10
 APART = 0.02
@@ -43,6 +43,7 @@ def search(
     if effort:
         optima.add_known(known := list(strategy.known_optima()))
         given = [*given, *(end.x for end in known)]
+        optima.ends += run(strategy.full_climb, [x for end in known for x in strategy.improvements(end)])
         for attempt in range(effort * (1 + strategy.restarts)):
             if attempt < effort or optima.is_in_doubt():
                 starts = strategy.other_starts if attempt % 2 else strategy.starts
@@ -50,11 +51,13 @@ def search(
         optima.hop(np.random.default_rng([seed, 1]), effort)
         if all(optima.best is not end for end in known):
             optima.ends += run(strategy.full_climb, list(strategy.alternatives(optima.best.x)))
-    # The coarse solve may rank close optima wrongly.
+    # The coarse solve may rank close optima wrongly. But one on the edge of a cliff can be past it in the full solve.
     ends = _best_first(optima.ends)
-    close = [end for end in _best_per_basin(ends)[:2] + ends[1:2] if end.value > ends[0].value - CLOSE]
-    leaders = best_of((climb(likelihood, end.x, resolution, steps=0) for end in close), 2, APART)
-    polished = [polish(likelihood, x, resolution, run) for value, x in leaders if value > leaders[0].value - AGREE]
+    polished = [polish(likelihood, ends[0].x, resolution, run)]
+    close = [end for end in best_of(ends, 3, APART)[1:] if end.value > ends[0].value - CLOSE]
+    for value, x in best_of((climb(likelihood, end.x, resolution, steps=0) for end in close), 1):
+        if value > polished[0].value - AGREE:
+            polished.append(polish(likelihood, x, resolution, run))
     for x in given:
         if climb(likelihood, x, resolution, steps=0).value > best_of(polished, 1)[0].value:
             polished.append(polish(likelihood, x, resolution, run))
@@ -66,7 +69,10 @@ def polish(likelihood: Likelihood, x: Vector, resolution: float, run: Mapper) ->
     """On the edge of a cliff a climb can stall, and one with other finite differences often goes on."""
     best = climb(likelihood, x, resolution, steps=0)
     for difference in (None, 2e-5, None, 2e-5, None):
-        before, best = best, climb(likelihood, best.x, resolution, steps=25, tolerance=0.02, difference=difference, run=run)
+        before, best = (
+            best,
+            climb(likelihood, best.x, resolution, steps=25, tolerance=0.02, difference=difference, run=run),
+        )
         if best.value < before.value + 0.2:
             break
     return best
@@ -80,6 +86,7 @@ class _Optima:
         self.ends: list[Candidate] = []
         self.arrivals: list[Candidate] = []
         self.settled: set[Hashable] = set()
+        self.glimpsed = -np.inf  # the highest value of any short climb
 
     @property
     def best(self) -> Candidate:
@@ -99,10 +106,10 @@ class _Optima:
         return sum(other.basin == end.basin and abs(other.value - end.value) < ARRIVED for other in self.arrivals)
 
     def is_in_doubt(self) -> bool:
-        """Whether the best optimum is far above the known ones, around which the starts lay. With none known, whether
+        """Whether any climb got far above the known optima, around which the starts lay. With none known, whether
         several optima are close, so that there may be more, and few climbs have reached the best."""
         if known := self.known_values:
-            return self.best.value > max(known) + CLOSE
+            return max(self.best.value, self.glimpsed) > max(known) + CLOSE
         behind = [self.best.value - end.value for end in self.ends]
         return any(AGREE < gap < CLOSE for gap in behind) and sum(gap <= AGREE for gap in behind) < 2 * CONFIRMED
 
@@ -129,7 +136,7 @@ class _Optima:
         for round_, size in enumerate(places[:-1]):
             after = list(self.run(partial(self.strategy.short_climb, round_=round_), [c.x for c in field[:size]]))
             leader = max((candidate.value for candidate in (*after, *self.ends)), default=0.0)
-            known = max(self.known_values, default=leader)
+            known, self.glimpsed = max(self.known_values, default=leader), max(self.glimpsed, leader)
             needed = leader - SLACK - RUGGED * (leader - known)
             hopeful = [
                 now for now in after if now.value + min(PROMISE * now.gain, HOPELESS[round_ + 1] * trials) > needed

@@ -38,6 +38,10 @@ class Strategy:
         """Those that a search of a smaller model has found. No other point in their basins is pursued."""
         return ()
 
+    def improvements(self, known: Candidate) -> Iterable[Vector]:
+        """Points a small step away from a known optimum, which beat it."""
+        return ()
+
     def starts(self, seed: int) -> Iterable[Vector]:
         return self.likelihood.starts(seed)
 
