@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 _INDEX = ir.IntType(32)
+# Kernels call these without their first argument, which a type checker would ask for.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class Lanes(types.Type):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @assignments("--prior", "priors", metavar="NAME=DIST", convert=str, help="A SciPy distribution: 'lapse=beta(2,20)'.")
 @click.option("--also", multiple=True, type=click.Choice(["loo", "kfold"]), help="Cross-validate too. Repeatable.")
 @click.option("--ess", type=click.IntRange(200), default=1000, help="The effective number of draws to reach.")
-@click.option("--budget", type=click.IntRange(1000), help="Likelihood evaluations to spend. [default: 400 x ess]")
+@click.option("--budget", type=click.IntRange(1000), help="The most draws to make. [default: 400 x ess]")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--workers", type=click.IntRange(1), help="[default: all cores]")
 @click.option("--overwrite", is_flag=True, help="Replace earlier results in the folder.")

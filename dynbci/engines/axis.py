@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.detail import details, hints_for
+from dynbci.engines.detail import details, for_plans, hints_for
 from dynbci.engines.gaussians import Band, band
 from dynbci.engines.stimuli import Stream
 from dynbci.observers.belief import Cue
@@ -73,7 +73,8 @@ def axes_for(process: Process, streams: list[Stream], resolution: float) -> tupl
     rows, columns = _distinct(streams[0].places.tobytes()), _distinct(streams[-1].places.tobytes())
     brings, blocked, rule = np.array([stream.brings for stream in streams]), process.leak > 0, process.rule
     hints = hints_for(process, min(rows[0][0], columns[0][0]), max(rows[0][-1], columns[0][-1]))
-    tables = _lay_out(rows[0], columns[0], brings, process.leak, bool(rule and rule.largest), resolution, *hints)
+    by_button, planned = bool(rule and rule.largest), for_plans(process, resolution)
+    tables = _lay_out(rows[0], columns[0], brings, process.leak, by_button, resolution, planned, *hints)
     if len(streams) == 1:
         columns = _distinct(bytes(streams[0].places.nbytes))
     return Axis(*rows, tables[0], blocked), Axis(*columns, tables[1], blocked)
@@ -92,6 +93,7 @@ def _lay_out(
     leak: float,
     by_button: bool,
     resolution: float,
+    planned: float,
     span: float,
     cell: float,
     farthest: float,
@@ -103,7 +105,7 @@ def _lay_out(
     tables, cues = np.zeros((2, brings.shape[1], SIZE + 1)), len(brings)
     tables[:, :, SIZE] = 1
     wanted = _moments(tables[:cues], brings, leak, by_button)
-    factors = details(tables[:cues, :, PRECISION], span, cell, farthest, prior_sd, detail, compares, by_button)
+    factors = details(tables[:cues, :, PRECISION], span, cell, farthest, prior_sd, detail, compares, by_button, planned)
     for cue in range(cues):
         _spacings(tables[cue], columns if cue else rows, brings[cue], wanted[cue], resolution, factors[cue], leak > 0)
     return tables

@@ -19,6 +19,12 @@ BROAD = 1 / 6  # the SD of a mean, as a share of the grid, from which several bo
 DOMINANT = 8.0  # the ratio of noise levels from which the answer follows the other cue alone
 PAUSED = 2.5  # the factor for a reported cue that brings nothing while the other goes on
 CONFLICT = 6.0  # SDs between a stimulus and the prior, from which the causal structure changes abruptly
+PLANNED = 1.35  # the factor for an optimal rule, whose margins are flat at their boundary
+
+
+def for_plans(process: Process, resolution: float) -> float:
+    """The factor on both of an optimal rule's lattices. A search's rough solves do without it."""
+    return PLANNED if process.rule and process.rule.plans and resolution >= 1 else 1.0
 
 
 def hints_for(process: Process, low: float, high: float) -> tuple[float, float, float, float, float, bool]:
@@ -44,6 +50,7 @@ def details(
     detail: float,
     compares: bool,
     by_button: bool,
+    later_factor: float,
 ) -> Array:
     """The factor on the resolution, from the `precisions` after each sample. Both are (cue, sample)."""
     out, later = np.ones(precisions.shape), False
@@ -67,6 +74,7 @@ def details(
         out[:, sample] = max(rows, _up_to(2.0, reported / other / UNEQUAL), _up_to(4.0, cell / reported))
         if not alone:
             out[1, sample] = max(least, dominant, _up_to(2.0, cell / other))
+        out[:, sample] *= later_factor if later else 1.0
         later = True
     if by_button and len(precisions) > 1:
         _refine_pauses(out[0], precisions)

@@ -14,6 +14,7 @@ import numpy as np
 
 from dynbci.engines import ramps
 from dynbci.engines.axis import cover
+from dynbci.engines.detail import for_plans
 from dynbci.engines.gaussians import Band, banded_product, paired_product, tilted_band
 from dynbci.engines.lattice_belief import belief_on_lattice
 from dynbci.engines.stimuli import Stream
@@ -68,7 +69,7 @@ class Plan:
     """
 
     def __init__(self, process: Process, streams: list[Stream], resolution: float) -> None:
-        self.process, self.resolution = process, resolution
+        self.process, self.resolution = process, resolution * for_plans(process, resolution)
         brings = np.array([stream.brings for stream in streams])
         places = [np.unique(stream.places) for stream in streams]
         if len(streams) == 2 and process.world.p_common == 1:
@@ -80,6 +81,9 @@ class Plan:
         self._places, self._precisions = places[: self.cues], brings[: self.cues].cumsum(1)
         #: Once the last evidence is in, waiting earns nothing.
         self.horizon = int(np.flatnonzero(brings[: self.cues].any(0)).max(initial=0)) + 1
+        # Nor does it if a sample costs more than a correct button pays.
+        if process.rule and process.rule.is_built_in and process.criteria.min() * process.step >= 1:
+            self.horizon = 1
 
     def __call__(self, belief: Belief, sample: Any, payoffs: Array) -> Array:
         rows, columns = self._means(belief)

@@ -24,7 +24,8 @@ class Survival:
 
     def __init__(self, process: Process) -> None:
         self.process = process
-        self.running = self.before = _NO_FIELD
+        self.running: Array = _NO_FIELD
+        self.before: Array = _NO_FIELD
         self.addresses, self.edges = (_NO_NODES, _NO_NODES), NO_EDGES
         # While no evidence comes, each test meets the same means again. Multiplying by the same ramp twice would
         # shift the boundary, so keep the mass at that moment, and margins that stand for all tests since.

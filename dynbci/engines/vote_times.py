@@ -41,8 +41,13 @@ def draws_on_clock(process: Process, task: Task, onset: float, clock: Array) -> 
     """When votes that start at `onset` are over, as (`log_draws`, time). If they take no time, there is one row."""
     if not (per_draw := process.values.get("sampling_time")):
         return _on_clock(np.array([onset]), clock)
-    draws, weights = _finer(process.values["n_samples"], len(task.buttons))
-    return weights @ _on_clock(onset + per_draw * draws, clock)
+    return _timed_draws(process.values["n_samples"], len(task.buttons), per_draw, onset, clock.tobytes())
+
+
+@lru_cache(maxsize=64)
+def _timed_draws(n_samples: float, buttons: int, per_draw: float, onset: float, clock: bytes) -> Array:
+    draws, weights = _finer(n_samples, buttons)
+    return weights @ _on_clock(onset + per_draw * draws, np.frombuffer(clock))
 
 
 def _draws_by_outcome(

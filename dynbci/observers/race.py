@@ -16,6 +16,7 @@ from dynbci.observers.deciding import DecisionObserver, complete_help, fine_time
 from dynbci.observers.parameters import NOT_NEGATIVE, Parameter
 from dynbci.observers.parts import Part, Values
 
+BLOCK = 16
 DRIFT_STEP = 0.25  # between the drifts whose survival is computed, per second; the others are interpolated
 
 
@@ -71,10 +72,11 @@ class RaceObserver(DecisionObserver):
             raise InputError(f"The race's drifts are constant, so it cannot follow the column {timed[0]}.")
         position = drifts(values, task, conditions) / DRIFT_STEP
         below = np.floor(position)
-        nodes = np.unique(np.unique(below)[:, None] + [-1, 0, 1, 2])
-        edges, *slots = _intervals(task)
-        survival = _survival(nodes[:, None] * DRIFT_STEP, values["bound"], edges)
-        return _first_to_finish(survival, nodes.searchsorted(below - 1), position - below, *slots)
+        block, within = np.divmod(below.astype(int) - 1, BLOCK)
+        blocks = sorted(set(block.ravel().tolist()))
+        survival = np.concatenate([_survival_block(index, values["bound"], task) for index in blocks])
+        first_node = np.searchsorted(blocks, block) * (BLOCK + 3) + within
+        return _first_to_finish(survival, first_node, position - below, *_intervals(task)[1:])
 
 
 complete_help(RaceObserver)
@@ -106,6 +108,12 @@ def _intervals(task: Task) -> tuple[Array, Array, Array]:
     early, late = np.geomspace(5e-4, borders[7], 40, endpoint=False), np.geomspace(1, 300, 17)[1:] * borders[-1]
     edges = np.concatenate([early, borders[7:], late])
     return edges, *neighbours_on(times, edges - np.diff(edges, prepend=0) / 2)
+
+
+@lru_cache(maxsize=128)
+def _survival_block(index: int, bound: float, task: Task) -> Array:
+    """For `BLOCK` drifts and the three that follow. Groups share these, and so do most steps of a search."""
+    return _survival((index * BLOCK + np.arange(BLOCK + 3))[:, None] * DRIFT_STEP, bound, _intervals(task)[0])
 
 
 def _survival(drift: Array, bound: float, time: Array) -> Array:

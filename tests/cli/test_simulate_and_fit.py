@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import dynbci
-from dynbci.cli import main
+from dynbci.cli import COMMANDS, main
 from dynbci.cli.design_options import make_design
 from dynbci.data.task import Task
 
@@ -117,3 +117,9 @@ def test_bad_input_gets_a_message_that_names_the_cause(line, cause, tmp_path):
 
 def test_the_default_design_is_the_papers():
     assert make_design({}).task == dynbci.Design([-21, -15, -9, -3, 3, 9, 15, 21]).task
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_its_short_help(command):
+    result = CliRunner().invoke(main, [command, "-h"])
+    assert result.exit_code == 0 and "Usage:" in result.output

@@ -129,3 +129,22 @@ def test_two_reports_share_the_end_of_a_slider():
     chances, trials = slider_chances([[8, 8], [-6, 8], [np.nan, 8]], both=True)
     first, other = trials["response"], trials["response_other"] == 8
     np.testing.assert_allclose(chances, np.mean([other & (first == 8), other & (first == -6), other], 1), atol=0.004)
+
+
+@pytest.mark.parametrize(
+    ("rule", "samples", "values"),
+    [
+        ("map_change", 8, (6.01, 2.16, 0.905, 8.07, 44.2, 0.0294)),  # a band thinner than the lattice
+        ("map_change", 4, (0.42, 14.8, 0.87, -1.17, 3.36, 0.194)),
+        ("optimal", 8, (14, 4, 0.5, 0, 18, 0.1)),
+    ],
+)
+def test_the_error_of_2048_trials_is_under_one_nat_in_root_mean_square(rule, samples, values):
+    model = dynbci.DynamicObserver(
+        rule=rule, readout="map" if rule == "optimal" else "mean", sample_duration=2.5 / samples
+    )
+    params = BASE | dict(zip(NAMES, values, strict=True))
+    usual, fine = (dynbci.predict(model, params, PAPER, resolution=r).values.reshape(128, -1) for r in (1, 3))
+    gaps = np.log(usual / fine)
+    means, squares = (fine * gaps).sum(1), (fine * gaps**2).sum(1)
+    assert np.hypot(16 * means.sum(), np.sqrt(16 * (squares - means**2).sum())) < 1

@@ -13,6 +13,8 @@ from core_tools import BASE, SMALL, agreement, frequencies, global_random_state
 
 import dynbci
 from dynbci import Design, DynamicObserver, InputError, StaticObserver
+from dynbci.estimation.api import bind
+from dynbci.estimation.kinds import strategy_for
 
 MODEL = DynamicObserver(rule="entropy_change", readout="map", sample_duration=0.625)
 TRUTH = BASE | {"sigma_a": 7, "sigma_v": 3, "criterion": 0.045}
@@ -173,7 +175,7 @@ def test_a_fit_is_saved_even_if_its_predictions_are_too_large(fit, tmp_path, mon
     xr.testing.assert_equal(dynbci.load_fit(tmp_path / "fit.h5").predictions, fit.predictions)
 
 
-def test_a_plugin_that_cannot_reach_another_process_is_fitted_here(trials):
+def test_a_plugin_that_cannot_be_pickled_is_fitted_on_several_cores(trials):
     lock = threading.Lock()
 
     def guarded(belief):
@@ -285,3 +287,44 @@ def test_importing_the_command_line_loads_no_numerics():
 def test_simulating_and_predicting_load_no_statistics():
     script = "import sys, dynbci; dynbci.simulate, dynbci.predict, dynbci.load_fit; print('scipy.stats' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_fit_finds_a_criterion_at_which_only_a_few_trials_go_on():
+    model = DynamicObserver(rule="map_threshold", readout="mean", sample_duration=0.625)
+    truth = TRUTH | {"criterion": 0.028}
+    trials = dynbci.simulate(model, truth, DESIGN, repeats=40, seed=1)
+    assert 1.01 < trials["samples"].mean() < 1.15
+    strategy = strategy_for(likelihood := bind(model, trials))
+    (known,) = strategy.known_optima()
+    (better,) = strategy.improvements(known)
+    assert likelihood.log_likelihood(likelihood.space.params(better)) > known.value + 1
+
+
+def test_the_likelihood_of_the_rts_is_at_the_fits_resolution(trials):
+    found = dynbci.fit(MODEL, trials, effort=0, starts=[TRUTH], resolution=0.4, workers=1)
+    predicted = dynbci.predict(MODEL, found.params, DESIGN, resolution=found.resolution)
+    due = (frequencies(trials, predicted).sum(-1) * np.log(predicted.sum("response").values)).sum()
+    assert found.diagnostics["log_likelihood_rt"] == pytest.approx(due, abs=1e-6)
+
+
+def test_a_users_function_with_a_built_in_name_is_not_taken_for_the_built_in_one():
+    def gamma(time, duration):
+        return np.minimum(time / duration, 1)
+
+    def gaussian(locations):
+        return np.exp(-abs(locations) / 5)
+
+    own = dynbci.Latency(gamma, draw=lambda rng, size, duration: rng.uniform(0, duration, size))
+    assert StaticObserver(prior=gaussian).name != StaticObserver().name
+    assert not DynamicObserver(latency=own).nests(StaticObserver("map", latency=own))
+    assert DynamicObserver(latency="gamma").nests(StaticObserver("map", latency="gamma"))
+
+
+def test_no_parameter_varies_by_a_finer_name_for_the_response(trials):
+    model, rng = replace(STATIC, by={"sigma_a": ["heard"]}), np.random.default_rng(0)
+    coin = rng.integers(2, size=trials.sizes["trial"])
+    finer = [f"{response} {side}" for response, side in zip(trials["response"].values, coin, strict=True)]
+    with pytest.raises(InputError, match="No parameter can vary by 'heard'"):
+        dynbci.log_likelihood(model, BASE, trials.assign(heard=("trial", np.array(finer, object))))
+    shuffled = trials.assign(heard=("trial", rng.permutation(np.array(finer, object))))
+    assert dynbci.log_likelihood(model, BASE, shuffled) == pytest.approx(dynbci.log_likelihood(STATIC, BASE, trials))

@@ -12,7 +12,7 @@ from scipy.stats import lognorm, norm
 
 import dynbci
 from dynbci import Design, DynamicObserver, StaticObserver
-from dynbci.engines import ramps
+from dynbci.engines import ramps, survival
 from dynbci.estimation.api import bind_design
 from dynbci.observers.options import OPTIONS, WAITS
 
@@ -162,7 +162,9 @@ def test_the_error_is_of_second_order_and_with_hard_boundaries_is_not(rule, read
     exact = dynbci.predict(model, params, SMALL, resolution=5)
     assert 0.5 * abs(dynbci.predict(model, params, SMALL) - exact).sum(["rt", "response"]).mean() < 0.001
     assert order_of_convergence(model, params, exact) > 2
-    monkeypatch.setattr(ramps, "above", lambda margins, noise, jumps: (margins > 0).astype(np.float32))
+    monkeypatch.setattr(survival, "_steps", survival._steps.py_func)
+    for module in (ramps, survival):
+        monkeypatch.setattr(module, "above", lambda margins, noise, jumps: (margins > 0).astype(np.float32))
     assert order_of_convergence(model, params, exact) < 1.8
 
 

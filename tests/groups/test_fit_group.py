@@ -102,6 +102,15 @@ def test_it_is_stored_whole_and_resumes_without_work(fitted, trials, monkeypatch
     assert again.effects.equals(group.effects)
 
 
+def test_a_dask_cluster_gives_the_same_effects(fitted, trials):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, worker_dashboard_address=None, **local) as cluster:
+        address = cluster.scheduler_address
+        found = dynbci.fit_group(COIN, trials, {"p": "~ group"}, seed=1, scheduler=address, progress=False)
+    assert found.effects.equals(fitted[0].effects)
+
+
 def test_levels_and_a_formula_give_the_same_effects_and_interaction():
     rng, parts = np.random.default_rng(0), []
     design = dynbci.Design([-1, 1], reports="A", timed=False, factors={"context": ["a", "b"]})

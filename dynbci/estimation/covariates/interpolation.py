@@ -47,7 +47,8 @@ def interpolated(evaluate: Evaluate, offsets: Mapping[str, Vector], rows: Indice
         return np.array([interpolated(function, rest, rows, resolution) for function in inner])
 
     # The first rows mostly show that there are too many values to take each.
-    which, distinct = pd.factorize(place) if len(set(place[:64].tolist())) <= NODES[-1] else (place, place)
+    few = len(set(place[:64].tolist())) <= NODES[-1]
+    which, distinct = pd.factorize(place) if few else (np.arange(len(place)), place)
     values = np.empty(0)
     for count in NODES:
         if len(distinct) <= count and not rest:
