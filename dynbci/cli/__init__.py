@@ -25,7 +25,7 @@ class Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
-            refuse_repeats(command, ctx, rest)
+            refuse_repeats(command, rest, ctx)
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:

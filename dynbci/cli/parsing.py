@@ -12,7 +12,7 @@ EVIDENCES = click.Choice(["bic", "aic", "aicc", "marginal", "loo", "kfold", "kfo
 UNRELIABLE = 3  # the exit status when a diagnostic fails
 
 
-def refuse_repeats(command: click.Command, parent: click.Context, args: list[str]) -> None:
+def refuse_repeats(command: click.Command, args: list[str], parent: click.Context | None = None) -> None:
     """Click would keep only the last value of an option that takes one."""
     context = click.Context(command, parent, resilient_parsing=True)
     for option, times in Counter(command.make_parser(context).parse_args(list(args))[2]).items():
