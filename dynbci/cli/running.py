@@ -27,7 +27,9 @@ _SEARCH = {
     "seed": click.option("--seed", type=click.IntRange(0), help="[default: 0]"),
     "effort": click.option("--effort", type=click.IntRange(1, 100), help="Multiplies each search.  [default: 1]"),
     "resolution": click.option("--resolution", type=float, help="Higher is slower and more accurate.  [default: 1]"),
-    "workers": click.option("--workers", type=click.IntRange(1), help="Local processes.  [default: all cores]"),
+    "workers": click.option(
+        "--workers", type=click.IntRange(1), help="Local processes.  [default: all cores, but one for a single fit]"
+    ),
 }
 _STUDY = {
     "evidence": click.option(

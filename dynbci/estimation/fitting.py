@@ -1,12 +1,9 @@
 """Maximum-likelihood fits."""
 
 import math
-import os
 from collections.abc import Iterable
-from multiprocessing import parent_process
 
 import xarray as xr
-from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from dynbci.data.overview import response_flags
@@ -51,7 +48,8 @@ def fit(
         effort: Multiplies the search. At 0 it only climbs from `starts` and `nested`.
         starts: Values to climb from as well. The result is no worse than any of them.
         nested: Fits of models that this one contains. The result is no worse than these.
-        workers: How many cores to use. The result does not depend on it.
+        workers: How many processes to use. By default it is one, since each takes seconds to start and 300 MB of
+            memory. The result does not depend on it.
         progress: Show a progress bar.
     """
     likelihood, seed, resolution = bind(model, trials), int(checked_seed(seed)), checked_resolution(resolution)
@@ -69,8 +67,8 @@ def fit(
     given += [_embedded(likelihood, smaller) for smaller in nested]
     if not (effort or given):
         raise InputError("effort=0 only climbs from starts and nested fits, and none was given.")
-    strategy, notes = strategy_for(likelihood), []
-    with threadpool_limits(1), search_map(_workers(likelihood, workers), progress) as run:
+    strategy, notes, workers = strategy_for(likelihood), [], checked_workers(1 if workers is None else workers)
+    with threadpool_limits(1), search_map(workers, model, strategy, progress) as run:
         best, lead = search(strategy, seed, resolution, given, effort, run)
         while wider := likelihood.widened(space.params(best.x)):
             on_wider = bind(wider, trials)
@@ -125,16 +123,6 @@ def fit(
         resolution=resolution,
         effort=effort,
     )
-
-
-def _workers(likelihood: Likelihood, workers: int | None) -> int:
-    if workers is None:
-        # A one-sample solve is mostly Python, which threads cannot share, and no search has work for many.
-        # In a process that is itself a worker, the cores are taken.
-        if likelihood.model.dynamics != "dynamic" or parent_process():
-            return 1
-        return min(int(os.environ.get("NUMBA_NUM_THREADS", cpu_count())), 4)
-    return checked_workers(workers)
 
 
 def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:

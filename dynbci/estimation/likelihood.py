@@ -1,5 +1,6 @@
 """An observer bound to binned trials. Fits, posteriors and studies work on this alone, whatever the observer."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -55,8 +56,12 @@ class Likelihood(ABC):
             self.counts: Vector = np.bincount(self.cell_of_trial, columns.get("count")).astype(float)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Remembered solves cannot be pickled, so a copy binds the trials anew."""
-        return type(self), (self.model, self.task, self.columns)
+        """Another process binds the trials once, and keeps its recent solves from one job to the next."""
+        token = vars(self).setdefault("_token", uuid.uuid4())
+        return _bound_once, (token, type(self), *self._arguments())
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.model, self.task, self.columns
 
     @abstractmethod
     def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
@@ -160,3 +165,13 @@ def _goes_in_step(column: Indices, measure: Vector, stimuli: Indices) -> bool:
     if min(unusual, (rises > 0).sum()) < COINCIDENCE or not steps.any() or steps[rises == 0].any():
         return False
     return steps.min() >= 0 or steps.max() <= 0
+
+
+_received: dict[uuid.UUID, Likelihood] = {}
+
+
+def _bound_once(token: uuid.UUID, kind: type[Likelihood], *arguments: Any) -> Likelihood:
+    _received[token] = _received.pop(token) if token in _received else kind(*arguments)
+    if len(_received) > 3:
+        del _received[next(iter(_received))]
+    return _received[token]

@@ -1,4 +1,4 @@
-"""The local worker processes, on which studies run."""
+"""The local worker processes, on which studies and single searches both run."""
 
 import os
 import signal
@@ -21,17 +21,19 @@ ONE_THREAD = dict.fromkeys(
 
 
 class Processes:
-    """`workers` processes of one thread each. They start on demand, and end with their parent."""
+    """`workers` processes of one thread each. They start on demand, and end with their parent or once `idle` seconds
+    pass without work.
+    """
 
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
+    def __init__(self, workers: int, idle: float | None = None) -> None:
+        self.workers, self.idle = workers, idle
         self._executor: Any = None
         self._lifeline = get_context().Pipe(duplex=False)
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._executor is None:
             self._executor = loky.ProcessPoolExecutor(
-                self.workers, initializer=_follow_parent, initargs=self._lifeline[:1], env=ONE_THREAD
+                self.workers, timeout=self.idle, initializer=_follow_parent, initargs=self._lifeline[:1], env=ONE_THREAD
             )
         return self._executor.submit(function, *arguments)
 
@@ -43,7 +45,7 @@ class Processes:
             try:
                 while waiting or running:
                     while waiting and len(running) < self.workers:
-                        future = self._submit(attempt, waiting[0], pack(calls[waiting[0]]))
+                        future = self.submit(attempt, waiting[0], pack(calls[waiting[0]]))
                         running[future] = waiting.popleft()
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
                         outcome = future.result()

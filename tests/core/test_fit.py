@@ -175,7 +175,7 @@ def test_a_fit_is_saved_even_if_its_predictions_are_too_large(fit, tmp_path, mon
     xr.testing.assert_equal(dynbci.load_fit(tmp_path / "fit.h5").predictions, fit.predictions)
 
 
-def test_a_plugin_that_cannot_be_pickled_is_fitted_on_several_cores(trials):
+def test_a_plugin_that_cannot_reach_another_process_is_fitted_here(trials):
     lock = threading.Lock()
 
     def guarded(belief):

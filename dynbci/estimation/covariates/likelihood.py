@@ -78,8 +78,8 @@ class CovariateLikelihood(Likelihood):
     def _split(self, plain: Indices) -> tuple[Indices, Indices]:
         return distinct_rows([plain, *(own.kind for own in self.terms.values())])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.kind, self.model, self.task, self.columns)
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.kind, self.model, self.task, self.columns
 
     def outcomes_of(self, columns: Columns) -> dict[str, NDArray[Any]]:
         return self.plain.outcomes_of(columns)
