@@ -19,12 +19,12 @@ BROAD = 1 / 6  # the SD of a mean, as a share of the grid, from which several bo
 DOMINANT = 8.0  # the ratio of noise levels from which the answer follows the other cue alone
 PAUSED = 2.5  # the factor for a reported cue that brings nothing while the other goes on
 CONFLICT = 6.0  # SDs between a stimulus and the prior, from which the causal structure changes abruptly
-PLANNED = 1.35  # the factor for an optimal rule, whose margins are flat at their boundary
+PLANNED = 1.35  # the least full resolution for an optimal rule, whose margins are flat at their boundary
 
 
 def for_plans(process: Process, resolution: float) -> float:
     """The factor on both of an optimal rule's lattices. A search's rough solves do without it."""
-    return PLANNED if process.rule and process.rule.plans and resolution >= 1 else 1.0
+    return max(PLANNED / resolution, 1.0) if process.rule and process.rule.plans and resolution >= 1 else 1.0
 
 
 def hints_for(process: Process, low: float, high: float) -> tuple[float, float, float, float, float, bool]:

@@ -61,8 +61,8 @@ def _table(process: Process, stimuli: Stimuli, task: Task, resolution: float, co
 @kernel
 def _add(table: Array, same: int, first: int, found: Array) -> None:
     """Add `found` (button, other button, sample, condition) to `table`, from the sample `first` on."""
-    for button, other, sample in np.ndindex(found.shape[:3]):
-        for condition in range(len(table)):
+    for condition, button, other in np.ndindex(len(table), found.shape[0], found.shape[1]):
+        for sample in range(found.shape[2]):
             table[condition, same, button, other, first + sample] += found[button, other, sample, condition]
 
 

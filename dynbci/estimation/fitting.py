@@ -132,7 +132,7 @@ def _embedded(likelihood: Likelihood, smaller: Fit) -> Vector:
 
 
 def _best_climb(likelihood: Likelihood, starts: Iterable[Vector], resolution: float, run: Mapper) -> Optimum:
-    return best_of((climb(likelihood, x, resolution, run=run) for x in starts), 1)[0]
+    return best_of((climb(likelihood, x, resolution, tolerance=0.05, run=run) for x in starts), 1)[0]
 
 
 def _numerical_error(likelihood: Likelihood, best: Optimum, resolution: float) -> float:
