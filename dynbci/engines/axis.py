@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynbci.compiled import kernel
-from dynbci.engines.detail import details, for_plans, hints_for
+from dynbci.engines.detail import Hints, details, hints_for
 from dynbci.engines.gaussians import Band, band
 from dynbci.engines.stimuli import Stream
 from dynbci.observers.belief import Cue
@@ -71,10 +71,9 @@ class Axis(NamedTuple):
 def axes_for(process: Process, streams: list[Stream], resolution: float) -> tuple[Axis, Axis]:
     """The axis of the reported cue and that of the other."""
     rows, columns = _distinct(streams[0].places.tobytes()), _distinct(streams[-1].places.tobytes())
-    brings, blocked, rule = np.array([stream.brings for stream in streams]), process.leak > 0, process.rule
-    hints = hints_for(process, min(rows[0][0], columns[0][0]), max(rows[0][-1], columns[0][-1]))
-    by_button, planned = bool(rule and rule.largest), for_plans(process, resolution)
-    tables = _lay_out(rows[0], columns[0], brings, process.leak, by_button, resolution, planned, *hints)
+    brings, blocked = np.array([stream.brings for stream in streams]), process.leak > 0
+    hints = hints_for(process, min(rows[0][0], columns[0][0]), max(rows[0][-1], columns[0][-1]), resolution)
+    tables = _lay_out(rows[0], columns[0], brings, process.leak, resolution, hints)
     if len(streams) == 1:
         columns = _distinct(bytes(streams[0].places.nbytes))
     return Axis(*rows, tables[0], blocked), Axis(*columns, tables[1], blocked)
@@ -86,26 +85,12 @@ def _distinct(places: bytes) -> tuple[Array, Array]:
 
 
 @kernel
-def _lay_out(
-    rows: Array,
-    columns: Array,
-    brings: Array,
-    leak: float,
-    by_button: bool,
-    resolution: float,
-    planned: float,
-    span: float,
-    cell: float,
-    farthest: float,
-    prior_sd: float,
-    detail: float,
-    compares: bool,
-) -> Array:
+def _lay_out(rows: Array, columns: Array, brings: Array, leak: float, resolution: float, hints: Hints) -> Array:
     """The tables of both axes."""
     tables, cues = np.zeros((2, brings.shape[1], SIZE + 1)), len(brings)
     tables[:, :, SIZE] = 1
-    wanted = _moments(tables[:cues], brings, leak, by_button)
-    factors = details(tables[:cues, :, PRECISION], span, cell, farthest, prior_sd, detail, compares, by_button, planned)
+    wanted = _moments(tables[:cues], brings, leak, hints.by_button)
+    factors = details(tables[:cues, :, PRECISION], hints)
     for cue in range(cues):
         _spacings(tables[cue], columns if cue else rows, brings[cue], wanted[cue], resolution, factors[cue], leak > 0)
     return tables

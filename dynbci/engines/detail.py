@@ -6,6 +6,7 @@ of the first sample do not depend on the rule, so that the static model stays ne
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +28,27 @@ def for_plans(process: Process, resolution: float) -> float:
     return max(PLANNED / resolution, 1.0) if process.rule and process.rule.plans and resolution >= 1 else 1.0
 
 
-def hints_for(process: Process, low: float, high: float) -> tuple[float, float, float, float, float, bool]:
-    """What `details` needs to know of a process whose stimuli lie from `low` to `high`."""
+class Hints(NamedTuple):
+    """What `details` needs to know of a process: the grid's `span`, its widest `cell`, how far the `farthest` stimulus
+    is from the prior's mean, and the rule's traits."""
+
+    span: float
+    cell: float
+    farthest: float
+    prior_sd: float
+    detail: float
+    compares: bool
+    by_button: bool
+    planned: float
+
+
+def hints_for(process: Process, low: float, high: float, resolution: float) -> Hints:
+    """For stimuli from `low` to `high`."""
     world, rule, grid = process.world, process.rule, process.world.space.grid
     (prior_mean, prior_sd), cell = world.prior_moments, _widest_cell(world, low, high)
-    detail, compares = (rule.detail, rule.compares) if rule else (1.0, False)
-    return grid.high - grid.low, cell, max(high - prior_mean, prior_mean - low), prior_sd, detail, compares
+    traits = (rule.detail, rule.compares, bool(rule.largest)) if rule else (1.0, False, False)
+    farthest = float(max(high - prior_mean, prior_mean - low))
+    return Hints(grid.high - grid.low, cell, farthest, prior_sd, *traits, for_plans(process, resolution))
 
 
 @kernel
@@ -41,18 +57,9 @@ def _up_to(most: float, factor: float) -> float:
 
 
 @kernel
-def details(
-    precisions: Array,
-    span: float,
-    cell: float,
-    farthest: float,
-    prior_sd: float,
-    detail: float,
-    compares: bool,
-    by_button: bool,
-    later_factor: float,
-) -> Array:
+def details(precisions: Array, hints: Hints) -> Array:
     """The factor on the resolution, from the `precisions` after each sample. Both are (cue, sample)."""
+    span, cell, farthest, prior_sd, detail, compares, by_button, planned = hints
     out, later = np.ones(precisions.shape), False
     for sample in range(precisions.shape[1]):
         first, last = precisions[0, sample], precisions[-1, sample]
@@ -74,7 +81,7 @@ def details(
         out[:, sample] = max(rows, _up_to(2.0, reported / other / UNEQUAL), _up_to(4.0, cell / reported))
         if not alone:
             out[1, sample] = max(least, dominant, _up_to(2.0, cell / other))
-        out[:, sample] *= later_factor if later else 1.0
+        out[:, sample] *= planned if later else 1.0
         later = True
     if by_button and len(precisions) > 1:
         _refine_pauses(out[0], precisions)
