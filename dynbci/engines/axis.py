@@ -70,12 +70,12 @@ class Axis(NamedTuple):
 
 def axes_for(process: Process, streams: list[Stream], resolution: float) -> tuple[Axis, Axis]:
     """The axis of the reported cue and that of the other."""
-    rows, columns = _distinct(streams[0].places.tobytes()), _distinct(streams[-1].places.tobytes())
+    rows, columns = (_distinct(np.asarray(streams[cue].places, float).tobytes()) for cue in (0, -1))
     brings, blocked = np.array([stream.brings for stream in streams]), process.leak > 0
     hints = hints_for(process, min(rows[0][0], columns[0][0]), max(rows[0][-1], columns[0][-1]), resolution)
     tables = _lay_out(rows[0], columns[0], brings, process.leak, resolution, hints)
     if len(streams) == 1:
-        columns = _distinct(bytes(streams[0].places.nbytes))
+        columns = _distinct(np.zeros(len(streams[0].places)).tobytes())
     return Axis(*rows, tables[0], blocked), Axis(*columns, tables[1], blocked)
 
 

@@ -20,7 +20,7 @@ from dynbci.observers.process import Process
 MOST_REFINEMENT = 4.0
 #: Ramps overshoot, so outcomes that are all but impossible can come out below zero. This much of that shows a band too
 #: thin for the lattice, and the solve is repeated at a resolution higher by `FINER`.
-OVERSHOOT, FINER = 2e-4, 1.5
+OVERSHOOT, FINER = 4e-4, 1.5
 
 
 class Queries(NamedTuple):

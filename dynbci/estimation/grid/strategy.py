@@ -27,7 +27,7 @@ from dynbci.observers.dynamic import DynamicObserver, GridObserver
 from dynbci.observers.grid import Array
 from dynbci.observers.parts import RESPONSE_STAGE, Values
 
-STARTS, BISECTIONS = 48, 7
+STARTS, BISECTIONS, REMEMBERED_TWINS = 48, 7, 1024
 #: In each round of short climbs: stopping noise, as a share of the criterion's step from one sample to the next.
 COOLING = (0.3, 0.06, 0.0)
 STEPS = (2, 2, 3)
@@ -69,6 +69,8 @@ def _static_optimum(likelihood: GridLikelihood) -> dict[str, float]:
     content = to_json(likelihood.model.settings()), likelihood.task, [a.tolist() for a in (*arrays, likelihood.counts)]
     if (found := _static_optima.get(key := hashlib.sha256(repr(content).encode()).digest())) is None:
         best, _ = search(StaticStrategy(likelihood), 0, 1.0, [], 1, map)
+        if len(_static_optima) >= REMEMBERED_TWINS:
+            _static_optima.clear()
         found = _static_optima[key] = likelihood.space.params(best.x)
     return found
 
