@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from core_tools import BASE, SMALL, agreement, frequencies, global_random_state
+from core_tools import BASE, PAPER, SMALL, agreement, frequencies, global_random_state
 
 import dynbci
 from dynbci import Design, DynamicObserver, InputError, StaticObserver
@@ -328,3 +328,23 @@ def test_no_parameter_varies_by_a_finer_name_for_the_response(trials):
         dynbci.log_likelihood(model, BASE, trials.assign(heard=("trial", np.array(finer, object))))
     shuffled = trials.assign(heard=("trial", rng.permutation(np.array(finer, object))))
     assert dynbci.log_likelihood(model, BASE, shuffled) == pytest.approx(dynbci.log_likelihood(STATIC, BASE, trials))
+
+
+@pytest.mark.parametrize(
+    ("rule", "values", "earlier"),
+    [
+        ("map_threshold", (12, 5, 0.6, 0.07), (7.9, 3.37, 0.41, 0.0601, 0.6)),
+        ("entropy_threshold", (14, 6, 0.5, 0.33), (12, 5.03, 0.27, 0.294, 0.3)),
+    ],
+)
+def test_a_least_latency_does_not_stand_in_for_the_first_samples(rule, values, earlier):
+    """Stopping whole samples `earlier`, with a least latency to make up for it, is a local optimum."""
+    model, names = DynamicObserver(rule), ("sigma_a", "sigma_v", "p_common", "criterion", "latency_shift")
+    truth = BASE | {"sigma_p": 20, "latency_median": 0.4} | dict(zip(names, values, strict=False))
+    likelihood = bind(model, dynbci.simulate(model, truth, PAPER, repeats=16, seed=1))
+    space, strategy = likelihood.space, strategy_for(likelihood)
+    trapped = strategy.full_climb(space.coordinates(space.resolve(truth | dict(zip(names, earlier, strict=True)))))
+    freed = max((strategy.full_climb(x) for x in strategy.aliases(trapped.x)), key=lambda end: end.value)
+    at_truth = likelihood.log_likelihood(space.resolve(truth), strategy.coarse)
+    assert trapped.value < at_truth < freed.value
+    assert space.params(freed.x)["latency_shift"] < 0.15

@@ -31,6 +31,8 @@ STARTS, BISECTIONS, REMEMBERED_TWINS = 48, 7, 1024
 #: In each round of short climbs: stopping noise, as a share of the criterion's step from one sample to the next.
 COOLING = (0.3, 0.06, 0.0)
 STEPS = (2, 2, 3)
+MOST_STALLS = 4
+JUMPS, CRITERION_SCAN = (-2, -1, 1, 2, 3), np.geomspace(0.78, 1.35, 20)
 #: Mean numbers of samples that divide basins. Even a few trials that stop later than the rest can make an optimum.
 BASINS = (1.003, 1.1, 1.4, 1.8, 2.3, *(2.8 * 1.18 ** np.arange(32)))
 HASTY: dict[str, Any] = {"tolerance": 0.5, "difference": 1e-4}
@@ -161,9 +163,37 @@ class DynamicStrategy(DecisionStrategy):
         if prior.any():
             unusual = (prior & ((x < low) | (x > high))).any()
             other = np.where(prior, (low + high) / 2, x) if unusual else self.space.moved(x, {"sigma_p": np.inf})
+            if unusual and self.has_cliffs:  # A few hasty steps would stall.
+                yield self._between_cliffs(other)
+                return
             value, other = climb(self.likelihood, other, self.rough, steps=3, **HASTY)
             if value > climb(self.likelihood, x, self.rough, steps=0).value - CLOSE / 3:
                 yield other
+
+    def aliases(self, x: Vector) -> Iterator[Vector]:
+        """Every trial stopping whole samples later or earlier, on the same evidence, with the latency making up for it.
+
+        The RTs can hardly tell these apart. Under a threshold each lies between two cliffs, which noise would blur.
+        """
+        space, earliest = self.space, self._mean_samples(self.times(x)).min()
+        params, shifts = space.params(x), space.keys_of("latency_shift")
+        if not (self.has_cliffs and shifts):
+            return
+        medians = space.keys_of("latency_median")
+        for jump in (jump for jump in JUMPS if earliest + jump > 0.95):
+            delay, factor = jump * self.model.sample_duration, math.sqrt(1 + jump / earliest)
+            # What the least latency cannot give up, the median must.
+            rest = max(delay - min(params[key] for key in shifts), 0)
+            if rest <= min((params[key] for key in medians), default=0) / 2:
+                moved = params | {key: params[key] * factor for key in space.keys_of(*NOISES)}
+                moved |= {key: max(params[key] - delay, 0) for key in shifts}
+                yield self._between_cliffs(space.coordinates(moved | {key: params[key] - rest for key in medians}))
+
+    def _between_cliffs(self, x: Vector) -> Vector:
+        """`x` with the best of the criteria near its own."""
+        params, keys = self.space.params(x), self.space.keys_of("criterion")
+        scanned = (self.space.moved(x, {key: params[key] * by for key in keys}) for by in CRITERION_SCAN)
+        return best_of((climb(self.likelihood, at, self.rough, steps=0) for at in scanned), 1)[0].x
 
     def basin(self, x: Vector, resolution: float) -> Hashable:
         return self._basin(self.likelihood.decisions(self.space.params(x), resolution).times)
@@ -200,6 +230,22 @@ class DynamicStrategy(DecisionStrategy):
         start = climb(judge, at, self.rough, steps=0)
         value, at = climb(judge, at, self.rough, steps=STEPS[round_], moving=moves, **HASTY)
         return self._candidate(judge, value, at)._replace(gain=value - start.value)
+
+    def full_climb(self, x: Vector) -> Candidate:
+        """A threshold's cliff stalls all coordinates. So hold those that place it, and see whether the rest go on."""
+        end = super().full_climb(x)
+        for _ in range(MOST_STALLS if self.has_cliffs else 0):
+            params, freed = self.space.params(end.x), Optimum(end.value, end.x)
+            sharper = min(
+                NOISES, key=lambda name: min((params[key] for key in self.space.keys_of(name)), default=np.inf)
+            )
+            for held in (NOISES, (sharper,)):
+                moving = ~self.space.among((*held, "criterion", "sigma_p"))
+                freed = climb(self.likelihood, freed.x, self.coarse, steps=3, tolerance=0.2, moving=moving)
+            if freed.value < end.value + AGREE:
+                break
+            end = super().full_climb(freed.x)
+        return end
 
     def _candidate(self, judge: GridLikelihood, value: float, at: Vector) -> Candidate:
         params = judge.space.params(at)

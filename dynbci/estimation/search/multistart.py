@@ -26,7 +26,7 @@ WORTH_A_HOP = 5.0  # nats behind the best optimum
 CONFIRMED = 3  # arrivals at the best optimum, after which one hop without a gain is enough
 PATIENCE = 4  # such hops until then
 ARRIVED = 3.0  # nats: how near to an optimum of its basin a short climb must come
-MOST_HOPS = 10
+MOST_HOPS, MOST_ALIASINGS = 10, 3
 APART = 0.02
 AGREE = 0.5  # nats
 
@@ -50,6 +50,7 @@ def search(
                 optima.explore(starts(seed + attempt * 1_000_003), strategy.places)
         optima.hop(np.random.default_rng([seed, 1]), effort)
         if all(optima.best is not end for end in known):
+            optima.follow_aliases()
             optima.ends += run(strategy.full_climb, list(strategy.alternatives(optima.best.x)))
     # The coarse solve may rank close optima wrongly. But one on the edge of a cliff can be past it in the full solve.
     ends = _best_first(optima.ends)
@@ -127,6 +128,14 @@ class _Optima:
             self.explore(self.strategy.hops(centre.x, rng), FROM_HOPS)
             if self.best.value > best.value + AGREE:
                 tries[self.best.basin] = 0
+
+    def follow_aliases(self) -> None:
+        """Climb from the aliases of the best optimum, while that gains."""
+        for _ in range(MOST_ALIASINGS):
+            best = self.best
+            self.ends += self.run(self.strategy.full_climb, list(self.strategy.aliases(best.x)))
+            if self.best.value < best.value + ARRIVED:
+                return
 
     def explore(self, points: Iterable[Vector], places: Sequence[int]) -> None:
         """Climb from the most promising `points`. After each round, fewer go on."""

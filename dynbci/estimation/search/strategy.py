@@ -53,6 +53,10 @@ class Strategy:
         """Points from which a climb may find another optimum near the one at `x`."""
         return ()
 
+    def aliases(self, x: Vector) -> Iterable[Vector]:
+        """Distant points that predict almost what the optimum at `x` does."""
+        return ()
+
     def alternatives(self, x: Vector) -> Iterable[Vector]:
         """Other accounts of the same trials that come close to the optimum at `x`, or beat it."""
         return ()
