@@ -31,6 +31,7 @@ STARTS, BISECTIONS, REMEMBERED_TWINS = 48, 7, 1024
 #: In each round of short climbs: stopping noise, as a share of the criterion's step from one sample to the next.
 COOLING = (0.3, 0.06, 0.0)
 STEPS = (2, 2, 3)
+FAINT = 0.02  # such noise for a last climb from the best optimum
 MOST_STALLS = 4
 JUMPS, CRITERION_SCAN = (-2, -1, 1, 2, 3), np.geomspace(0.78, 1.35, 20)
 #: Mean numbers of samples that divide basins. Even a few trials that stop later than the rest can make an optimum.
@@ -159,13 +160,14 @@ class DynamicStrategy(DecisionStrategy):
     def alternatives(self, x: Vector) -> Iterator[Vector]:
         """A usual prior and one that is all but flat on the grid can each be an optimum."""
         yield from super().alternatives(x)
+        if self.noisy:  # Slopes do not show the cliffs on either side. With faint noise, a climb can follow them.
+            moving, start = ~self.noisy.space.among(("stop_noise",)), self._made_noisy(x, FAINT)
+            _, followed = climb(self.noisy, start, self.rough, steps=20, tolerance=0.3, moving=moving)
+            yield self.space.coordinates(self.noisy.space.params(followed))
         low, high, prior = self.space.start_lower, self.space.start_upper, self.space.among(PRIOR)
         if prior.any():
             unusual = (prior & ((x < low) | (x > high))).any()
             other = np.where(prior, (low + high) / 2, x) if unusual else self.space.moved(x, {"sigma_p": np.inf})
-            if unusual and self.has_cliffs:  # A few hasty steps would stall.
-                yield self._between_cliffs(other)
-                return
             value, other = climb(self.likelihood, other, self.rough, steps=3, **HASTY)
             if value > climb(self.likelihood, x, self.rough, steps=0).value - CLOSE / 3:
                 yield other
