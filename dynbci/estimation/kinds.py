@@ -10,7 +10,8 @@ from dynbci.estimation.covariates.strategy import CovariateStrategy
 from dynbci.estimation.decisions.likelihood import DecisionLikelihood
 from dynbci.estimation.decisions.strategy import DecisionStrategy
 from dynbci.estimation.grid.likelihood import GridLikelihood
-from dynbci.estimation.grid.strategy import DynamicStrategy, StaticStrategy
+from dynbci.estimation.grid.static_strategy import StaticStrategy
+from dynbci.estimation.grid.strategy import DynamicStrategy
 from dynbci.estimation.left_right.likelihood import LeftRightLikelihood
 from dynbci.estimation.likelihood import Likelihood
 from dynbci.estimation.search.strategy import Strategy

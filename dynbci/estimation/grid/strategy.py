@@ -1,16 +1,14 @@
-"""Where to search for a grid observer.
+"""Where to search for a dynamic observer.
 
 The surface has cliffs and plateaus in `criterion`, and an optimum for each pair of samples at which auditory and visual
 reports mostly stop. So a quick static fit supplies the noise at the moment of response, and starts differ in the
 stopping times that they imply. Early climbs put noise on the stopping rule, which turns the cliffs into slopes.
 """
 
-import hashlib
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,16 +16,16 @@ import scipy
 
 from dynbci.estimation.decisions.strategy import CLOSE, DecisionStrategy, with_matched_latency
 from dynbci.estimation.grid.likelihood import GridLikelihood
+from dynbci.estimation.grid.static_strategy import NOISES, STARTS, StaticStrategy, static_optimum
 from dynbci.estimation.search.climb import Optimum, best_of, climb
-from dynbci.estimation.search.multistart import AGREE, search
+from dynbci.estimation.search.multistart import AGREE
 from dynbci.estimation.search.strategy import Candidate
 from dynbci.estimation.space import Vector
-from dynbci.files import to_json
 from dynbci.observers.dynamic import DynamicObserver, GridObserver
 from dynbci.observers.grid import Array
 from dynbci.observers.parts import RESPONSE_STAGE, Values
 
-STARTS, BISECTIONS, REMEMBERED_TWINS = 48, 7, 1024
+BISECTIONS = 7
 #: In each round of short climbs: stopping noise, as a share of the criterion's step from one sample to the next.
 COOLING = (0.3, 0.06, 0.0)
 STEPS = (2, 2, 3)
@@ -37,45 +35,9 @@ JUMPS, CRITERION_SCAN = (-2, -1, 1, 2, 3), np.geomspace(0.78, 1.35, 20)
 #: Mean numbers of samples that divide basins. Even a few trials that stop later than the rest can make an optimum.
 BASINS = (1.003, 1.1, 1.4, 1.8, 2.3, *(2.8 * 1.18 ** np.arange(32)))
 HASTY: dict[str, Any] = {"tolerance": 0.5, "difference": 1e-4}
-NOISES, PRIOR = ("sigma_a", "sigma_v"), ("mu_p", "sigma_p")
+PRIOR = ("mu_p", "sigma_p")
 #: What each round moves, besides stopping, the answer and the response stage. The twin settles the rest.
 UNSETTLED = (NOISES, (*NOISES, "p_common"), (*NOISES, "p_common", "sigma_p"))
-
-
-class StaticStrategy(DecisionStrategy):
-    likelihood: GridLikelihood
-    rough, places = 0.45, (9, 5, 3, 3)
-
-    def starts(self, seed: int) -> Iterator[Vector]:
-        """Half of them reach past the usual values of the belief, where a small design can have its best optimum."""
-        space = self.likelihood.space
-        middle, wider = (space.start_lower + space.start_upper) / 2, space.among(self.likelihood.model.named("belief"))
-        for index, x in enumerate(islice(self.likelihood.starts(seed), STARTS)):
-            yield np.clip(x + index % 2 * wider * (x - middle), 0.01, 0.99)
-
-    def basin(self, x: Vector, resolution: float) -> Hashable:
-        """The surface is tame. What optima it has differ in how much they fuse, in which cue leads, and in
-        whether the prior outweighs a cue."""
-        space = self.likelihood.space
-        params = space.params(x)
-        names = ("p_common", "sigma_p", *NOISES)
-        common, prior, sound, light = (max((params[key] for key in space.keys_of(n)), default=0) for n in names)
-        return int(3 * min(common, 0.9)), sound > light, prior > max(sound, light)
-
-
-_static_optima: dict[bytes, dict[str, float]] = {}
-
-
-def _static_optimum(likelihood: GridLikelihood) -> dict[str, float]:
-    """A study's dynamic models share a few twins, so each is searched once."""
-    arrays = (*likelihood.conditions.values(), *likelihood.cells.values(), likelihood.condition_of_cell)
-    content = to_json(likelihood.model.settings()), likelihood.task, [a.tolist() for a in (*arrays, likelihood.counts)]
-    if (found := _static_optima.get(key := hashlib.sha256(repr(content).encode()).digest())) is None:
-        best, _ = search(StaticStrategy(likelihood), 0, 1.0, [], 1, map)
-        if len(_static_optima) >= REMEMBERED_TWINS:
-            _static_optima.clear()
-        found = _static_optima[key] = likelihood.space.params(best.x)
-    return found
 
 
 class DynamicStrategy(DecisionStrategy):
@@ -167,7 +129,10 @@ class DynamicStrategy(DecisionStrategy):
         low, high, prior = self.space.start_lower, self.space.start_upper, self.space.among(PRIOR)
         if prior.any():
             unusual = (prior & ((x < low) | (x > high))).any()
-            other = np.where(prior, (low + high) / 2, x) if unusual else self.space.moved(x, {"sigma_p": np.inf})
+            usual = np.where(prior, (low + high) / 2, x)
+            if self.has_cliffs:  # Another prior moves the cliffs, so a few hasty steps would stall.
+                yield self._between_cliffs(usual)
+            other = usual if unusual else self.space.moved(x, {"sigma_p": np.inf})
             value, other = climb(self.likelihood, other, self.rough, steps=3, **HASTY)
             if value > climb(self.likelihood, x, self.rough, steps=0).value - CLOSE / 3:
                 yield other
@@ -274,7 +239,7 @@ class DynamicStrategy(DecisionStrategy):
 
     @cached_property
     def _twin_fit(self) -> tuple[GridLikelihood, dict[str, float]]:
-        return (twin := self._bound(self.model.as_static())), _static_optimum(twin)
+        return (twin := self._bound(self.model.as_static())), static_optimum(twin)
 
     def _delayed(
         self, params: dict[str, float], now: Array, samples: Array, weights: Array | None = None
