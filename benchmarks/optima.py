@@ -2,7 +2,7 @@
 
     python benchmarks/optima.py [--participants 8]
 
-Each simulated participant has 2,048 trials of the paper's design. A fit that ends below the truth has missed the optimum.
+Each simulated participant has 2,048 trials of the paper's design. A fit below the truth has missed the optimum.
 """
 
 import click
