@@ -34,20 +34,21 @@ OBSERVERS = {
 TRIALS, LEVELS = 2048, 32
 
 
-def seconds(function: Callable[[dict[str, float]], Any], params: dict[str, float]) -> float:
-    """The least time of a call. Every call has other values, so that no solve or latency is remembered."""
-    times = []
-    for step in np.random.default_rng().uniform(1, 1.02, 25):
-        values = {key: value * step for key, value in params.items()}
-        start = time.process_time()
-        function(values)
-        times.append(time.process_time() - start)
-    return min(times)
+def ratio(*calls: tuple[Callable[[dict[str, float]], Any], dict[str, float]]) -> float:
+    """The second call's median time over the first's. They take turns, at ever other values."""
+    times = np.empty((30, 2))
+    for turn, step in enumerate(np.linspace(1.001, 1.02, len(times))):
+        for index, (function, params) in enumerate(calls):
+            function(params)  # `log_likelihood` remembers the binding of one model only
+            values, start = {key: value * step for key, value in params.items()}, time.process_time()
+            function(values)
+            times[turn, index] = time.process_time() - start
+    return float(np.median(times[:, 1] / times[:, 0]))
 
 
 def main() -> None:
     design = dynbci.Design([-9, -3, 3, 9], factors={"x": np.linspace(-1, 1, LEVELS)})
-    print(f"{TRIALS:,} trials\nobserver  parameter       bound once  log_likelihood  error (nats)")
+    print(f"{TRIALS:,} trials\nobserver  parameter        ratio  error (nats)")
     for label, (plain, params) in OBSERVERS.items():
         for name in (name for name in SLOPES if name in params):
             model, values = replace(plain, by={name: "~ x"}), params | {f"{name}:x": SLOPES[name]}
@@ -58,12 +59,9 @@ def main() -> None:
             error -= dynbci.log_likelihood(replace(plain, by={name: ["x"]}), exact, levelled)
             # For the times, every trial has a value of its own.
             trials = levelled.assign(x=("trial", np.random.default_rng(1).uniform(-1, 1, TRIALS)))
-            bound, public = [], []
-            for each, at in ((plain, params), (model, values)):
-                likelihood = bind(each, trials)
-                bound.append(seconds(likelihood.log_likelihood, likelihood.space.resolve(at)))
-                public.append(seconds(partial(dynbci.log_likelihood, each, trials=trials), at))
-            print(f"{label:10}{name:16}{bound[1] / bound[0]:10.2f}{public[1] / public[0]:16.2f}{error:14.3f}")
+            pairs = (plain, params), (model, values)
+            calls = [(partial(dynbci.log_likelihood, each, trials=trials), at) for each, at in pairs]
+            print(f"{label:10}{name:16}{ratio(*calls):6.2f}{error:14.3f}")
 
 
 if __name__ == "__main__":

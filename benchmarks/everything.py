@@ -86,10 +86,10 @@ API = {
     "report": ("result = dynbci.load_study('api/results.h5')", "dynbci.write_report(result, 'report')"),
     "explorer redraw": ("explorer = dynbci.Explorer(); explorer.set(sigma_a=12)", "explorer.set(sigma_a=13)"),
 }
-SIMULATE = "simulate --locations={listed} --repeats {repeats} --sample-duration {step}"
+SIMULATE = "simulate --locations={listed} --sample-duration {step}"
 CLI = {
     "start": "--help",
-    "simulate": SIMULATE + " --out one.csv --overwrite",
+    "simulate": SIMULATE + " --repeats {repeats} --out one.csv --overwrite",
     "read": "check group.csv",
     "fit dynamic": "fit one.csv --sample-duration {step}",
     "fit static": "fit one.csv --observer static",
@@ -127,7 +127,10 @@ def main(only, sizes):
         values |= {"repeats": repeats, "people": people}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            for ending in ("--out one.csv", f"--out group.csv --participants {people} --repeats 10"):
+            for ending in (
+                f"--out one.csv --repeats {repeats}",
+                f"--out group.csv --participants {people} --repeats 10",
+            ):
                 measured(["-m", "dynbci", *f"{SIMULATE} {ending}".format(**values).split()], folder)
             for interface, features in (("API", API), ("CLI", CLI)):
                 for feature, job in features.items():
