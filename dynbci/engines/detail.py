@@ -81,7 +81,8 @@ def details(precisions: Array, hints: Hints) -> Array:
         out[:, sample] = max(rows, _up_to(2.0, reported / other / UNEQUAL), _up_to(4.0, cell / reported))
         if not alone:
             out[1, sample] = max(least, dominant, _up_to(2.0, cell / other))
-        out[:, sample] *= planned if later else 1.0
+        for cue in range(len(out) * later):
+            out[cue, sample] *= planned
         later = True
     if by_button and len(precisions) > 1:
         _refine_pauses(out[0], precisions)

@@ -33,7 +33,7 @@ def belief_on_lattice(world: World, reported: Cue, other: Cue | None) -> "Lattic
         return LatticeBelief(world, reported, other, np.ones(table, least), np.zeros(table[::2]), 0.0)
     odds = _log_odds(world, reported, other)
     for dtype in (least, np.float64):
-        shifts, top = _fill_ratios(b := np.empty(table, dtype), world.sensed, world.log_prior, *other, max(odds, 0))
+        shifts, top = _fill_ratios(b := np.empty(table, dtype), world.sensed, world.log_prior, *other, max(odds, 0.0))
         if top < -LOG_FLOOR[dtype] - HEADROOM:
             _mix(np.exp(b, out=b), shifts, world.prior, math.exp(odds))
             return LatticeBelief(world, reported, other, b, shifts, top)

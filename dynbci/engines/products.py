@@ -39,7 +39,8 @@ def cells_near(sensed: Array, means: Array, precisions: Array, nats: Array, bloc
             low, high = min(low, means[sample, state]), max(high, means[sample, state])
             most = max(most, nats[sample, state])
         reach = np.sqrt(2 * most / max(precisions[sample, 0], 1e-100))
-        found[sample, index] = np.searchsorted(sensed, low - reach), np.searchsorted(sensed, high + reach)
+        found[sample, index, 0] = np.searchsorted(sensed, low - reach)
+        found[sample, index, 1] = np.searchsorted(sensed, high + reach)
     return found
 
 
