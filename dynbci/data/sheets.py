@@ -25,8 +25,9 @@ MAX_BYTES = 1_000_000_000
 HEADER_ROWS = 60
 #: The first of these that a header holds is its separator.
 SEPARATORS = "\t;|, "
-#: A line of text, which goes on past a line break in a quoted cell.
-_LINE = re.compile(r'(?!\Z)(?:(?<![^\t;|,\r\n])"(?:[^"]|"")*+"|[^\r\n])*+(?:\r\n?|\n|\Z)')
+#: A line of text, which goes on past a line break in a quoted cell. Possessive quantifiers would be shorter, but early
+#: releases of Python 3.11 get them wrong.
+_LINE = re.compile(r'(?!\Z)(?:(?<![^\t;|,\r\n])"[^"]*(?:""[^"]*)*"(?!")|[^\r\n"]+|")*(?:\r\n?|\n|\Z)')
 _NOT_SPACE = re.compile(r"\S")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
