@@ -4,8 +4,8 @@ RT = decision time + latency_shift + latency * latency_button * exp(latency_disp
      + latency_onset * the first stimulus's onset + latency_lag * the reported stimulus's lag after that
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from dynbci.observers.deciding import DecisionObserver
 from dynbci.observers.latencies import gamma, lognormal
 from dynbci.observers.options import WAITS, waits_for_stimuli
 from dynbci.observers.parts import Values
+
+T = TypeVar("T")
 
 #: The parameters that shift or stretch any latency, and their off values.
 TERMS = {"latency_shift": 0.0, "latency_button": 1.0, "latency_disparity": 0.0} | dict.fromkeys(WAITS, 0.0)
@@ -53,22 +55,17 @@ class ResponseStage:
         ]
         # The built-in ones take arrays too, so each trial can have values of its own.
         self.direct = [*TERMS, *(own if self.latency.function in (lognormal, gamma) else ())]
-        self._keys, self._rate_keys = space.keys_of(*names), space.keys_of("lapse", "miss")
-        self._last_rates: tuple[Any, Any] = None, None
-        self._last: tuple[Any, Array] = None, np.empty(0)
+        self._done = _remembering(self._tabulated, space.keys_of(*names))
+        self.rates = _remembering(self._rates, space.keys_of("lapse", "miss"))
         # Most pairs of a bin's edge and a decision time are the same time apart.
         waits = np.maximum(task.edges[:, None] - self.clock, 0)
         _, index, which = np.unique(waits.round(12), return_index=True, return_inverse=True)
         self._waits, self._wait_of = waits.ravel()[index], which.reshape(waits.shape)
 
-    def rates(self, params: Values) -> tuple[Vector, Vector]:
+    def _rates(self, params: Values) -> tuple[Vector, Vector]:
         """The chance of a lapse and of a miss, in each condition."""
-        last, values = self._last_rates, [params[key] for key in self._rate_keys]
-        if last[0] != values:
-            lapse = self.space.spread("lapse", params)
-            miss = self.space.spread("miss", params) if "miss" in self.space.levels else np.zeros_like(lapse)
-            last = self._last_rates = values, (lapse, miss)
-        return last[1]
+        lapse = self.space.spread("lapse", params)
+        return lapse, self.space.spread("miss", params) if "miss" in self.space.levels else np.zeros_like(lapse)
 
     def with_lapses(
         self, params: Values, in_time: Vector, late: Vector, by_chance: Vector, conditions: Indices, bins: Indices
@@ -158,14 +155,8 @@ class ResponseStage:
             done[where] = self.latency.function(times[where], self.step, **values)
         return done
 
-    def _done(self, params: Values) -> Array:
-        """The chance that the response has come, as (timing, time since the decision). The last is remembered."""
-        last, values = self._last, [params[key] for key in self._keys]
-        if last[0] != values:
-            last = self._last = values, self._tabulated(params)
-        return last[1]
-
     def _tabulated(self, params: Values) -> Array:
+        """The chance that the response has come, as (timing, time since the decision)."""
         shift, stretch = self._terms(params)
         times = (self._waits - shift[:, None]) / stretch[:, None]
         done = np.empty_like(times)
@@ -179,6 +170,20 @@ class ResponseStage:
                 f"The latency {self.latency.name} must return a distribution function, rising from 0 to 1."
             )
         return done
+
+
+def _remembering(function: Callable[[Values], T], keys: Sequence[str]) -> Callable[[Values], T]:
+    """`function`, which depends on these `keys` alone. Its last result is reused while they stay as they are."""
+    last: tuple[Any, Any] = None, None
+
+    def remembered(params: Values) -> T:
+        nonlocal last
+        found, values = last, [params[key] for key in keys]
+        if found[0] != values:
+            found = last = values, function(params)
+        return found[1]
+
+    return remembered
 
 
 def _values(keys: Any, params: Values) -> dict[str, float]:

@@ -142,11 +142,10 @@ class DynamicStrategy(DecisionStrategy):
 
         The RTs can hardly tell these apart. Under a threshold each lies between two cliffs, which noise would blur.
         """
-        space, earliest = self.space, self._mean_samples(self.times(x)).min()
-        params, shifts = space.params(x), space.keys_of("latency_shift")
+        space, shifts, medians = self.space, self.space.keys_of("latency_shift"), self.space.keys_of("latency_median")
         if not (self.has_cliffs and shifts):
             return
-        medians = space.keys_of("latency_median")
+        params, earliest = space.params(x), self._mean_samples(self.times(x)).min()
         for jump in (jump for jump in JUMPS if earliest + jump > 0.95):
             delay, factor = jump * self.model.sample_duration, math.sqrt(1 + jump / earliest)
             # What the least latency cannot give up, the median must.

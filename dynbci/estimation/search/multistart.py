@@ -70,11 +70,9 @@ def polish(likelihood: Likelihood, x: Vector, resolution: float, run: Mapper) ->
     """On the edge of a cliff a climb can stall, and one with other finite differences often goes on."""
     best = climb(likelihood, x, resolution, steps=0)
     for difference in (None, 2e-5, None, 2e-5, None):
-        before, best = (
-            best,
-            climb(likelihood, best.x, resolution, steps=25, tolerance=0.02, difference=difference, run=run),
-        )
-        if best.value < before.value + 0.2:
+        before = best.value
+        best = climb(likelihood, best.x, resolution, steps=25, tolerance=0.02, difference=difference, run=run)
+        if best.value < before + 0.2:
             break
     return best
 
